@@ -1,0 +1,3 @@
+# The raw stream alone, with the identity and triplet losses. Needs no masks.
+model:
+  streams: [raw]

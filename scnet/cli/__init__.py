@@ -1,0 +1,60 @@
+"""The `scnet` command. Each subcommand is a module with `configure(parser)` and `run(args)`.
+
+Heavy imports wait inside `run`, so that help and mistakes in the arguments come at once.
+"""
+
+import argparse
+import signal
+from collections.abc import Sequence
+from importlib import import_module
+
+from scnet import __version__
+from scnet.config.sources import check_keys
+from scnet.console import console
+from scnet.errors import ScnetError, UserError
+
+COMMANDS = ("demo", "prepare", "inspect", "train", "evaluate", "score")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "scnet",
+        description="Train and evaluate SCNet, for cloth-changing person re-identification.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f"scnet.cli.{name}")
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+        )
+        module.configure(command)
+        command.set_defaults(run=module.run, parser=command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # to clean up alike
+    try:
+        args, unknown = build_parser().parse_known_args(argv)
+        if unknown:
+            reject(args, unknown)
+        args.run(args)
+    except ScnetError as error:
+        console.print(f"error: {error}")
+        return error.status
+    except OSError as error:
+        console.print(f"error: {error}")
+        return 2
+    except KeyboardInterrupt:
+        console.print("interrupted")
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def reject(args: argparse.Namespace, unknown: list[str]) -> None:
+    if "config" in args:
+        check_keys([word[2:].partition("=")[0] for word in unknown if word.startswith("--")])
+    raise UserError(f"Unknown arguments: {' '.join(unknown)}. See `{args.parser.prog} --help`.")

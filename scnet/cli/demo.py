@@ -1,0 +1,44 @@
+"""Draw a small data set, then prepare, train, evaluate and track it."""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from scnet.cli.output import print_scores
+from scnet.config import load_config
+from scnet.console import say
+
+NEXT = """
+Next:
+  mlflow ui --backend-store-uri {uri}
+  scnet evaluate {run} {store}
+and on your own data:
+  scnet prepare FOLDER stores/mine
+  scnet train --config cpu --data.store stores/mine --out runs/mine"""
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, default=Path("scnet-demo"), metavar="DIR")
+
+
+def run(args: Namespace) -> None:
+    from scnet.data.figures import draw_figures
+    from scnet.data.prepare import prepare
+    from scnet.training.run import Run, train
+    from scnet.training.start import first_network
+
+    store, out, uri = args.out / "store", args.out / "run", f"sqlite:///{args.out}/mlflow.db"
+    if not store.exists():
+        say("drawing people who change their clothes")
+        prepare(draw_figures(args.out / "figures"), store, mask_scheme="scnet")
+    config = load_config("cpu", "demo", overrides={"data.store": str(store), "tracking.uri": uri})
+
+    setup = Run(config, out)
+    assert setup.splits.test
+    untrained = first_network(config, setup.plan.identities, setup.store.fingerprint)
+    print_scores(
+        setup.evaluator(untrained.to(setup.device), setup.splits.test), title="before training"
+    )
+    print_scores(train(config, out)["test"], title="after training ")
+    places = {"uri": uri, "run": out, "store": store}
+    print(NEXT.format_map({name: shlex.quote(str(place)) for name, place in places.items()}))

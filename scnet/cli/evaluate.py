@@ -1,0 +1,34 @@
+"""Score a model on a store's test set."""
+
+from argparse import ArgumentParser, Namespace
+from typing import get_args
+
+from scnet.cli.options import add_device, add_json, add_model
+from scnet.cli.output import print_scores
+from scnet.config.schema import Decoder
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_model(parser)
+    parser.add_argument("store", metavar="STORE")
+    add_json(parser)
+    add_device(parser)
+    parser.add_argument(
+        "--decoder",
+        choices=get_args(Decoder),
+        default="auto",
+        help="`auto` is the one that the model's run used, where it is installed",
+    )
+
+
+def run(args: Namespace) -> None:
+    from scnet.data.store import Store
+
+    store = Store(args.store)
+
+    from scnet.device import pick_device
+    from scnet.evaluation.evaluate import evaluate
+    from scnet.model.saved import load_model
+
+    scores = evaluate(load_model(args.model), store, pick_device(args.device), args.decoder)
+    print_scores(scores, args.json)

@@ -1,0 +1,51 @@
+"""Options that several commands share."""
+
+import ast
+import inspect
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from itertools import pairwise
+from typing import get_args
+
+from scnet.config import Config, flatten, load_config, presets, schema
+
+
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a run folder or a .safetensors file")
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON in place of a table")
+
+
+def add_device(parser: ArgumentParser) -> None:
+    parser.add_argument("--device", choices=get_args(schema.Device), default="auto")
+
+
+def add_config(parser: ArgumentParser) -> None:
+    """`--config`, and one option for each key, with its docstring for help."""
+    parser.add_argument(
+        "--config",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="PRESET_OR_FILE",
+        help=f"later ones override earlier ones, and options all. Presets: {', '.join(presets())}",
+    )
+    docs = {
+        (owner.name, ast.unparse(field.target)): ast.literal_eval(below.value)
+        for owner in ast.parse(inspect.getsource(schema)).body
+        if isinstance(owner, ast.ClassDef)
+        for field, below in pairwise(owner.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr)
+    }
+    for name, section in vars(Config()).items():
+        group = parser.add_argument_group(section.__doc__)
+        for key, default in vars(section).items():
+            shown = f"[{','.join(map(str, default))}]" if isinstance(default, tuple) else default
+            text = f"{docs[type(section).__name__, key]} (default: {shown})"
+            group.add_argument(f"--{name}.{key}", metavar="X", default=SUPPRESS, help=text)
+
+
+def config_from(args: Namespace) -> Config:
+    given = {key: getattr(args, key) for key in flatten(Config()) if key in args}
+    return load_config(*args.config, overrides=given)

@@ -1,0 +1,38 @@
+"""Results, on stdout."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+
+SCORE_TITLES = {
+    "rank1": "Rank-1",
+    "rank5": "Rank-5",
+    "rank10": "Rank-10",
+    "rank20": "Rank-20",
+    "map": "mAP",
+    "minp": "mINP",
+}
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    lines = [header, *rows]
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    for name, *cells in lines:
+        print(name.ljust(first), *map(str.rjust, cells, widths), sep="  ")
+
+
+def print_scores(
+    scores: Mapping[str, Mapping[str, float]], as_json: bool = False, title: str = "setting"
+) -> None:
+    if as_json:
+        print(json.dumps(scores, indent=2))
+        return
+    rows = (
+        [
+            name,
+            *(f"{row[key]:.1%}" for key in SCORE_TITLES),
+            f"{row['queries']:,}",
+            f"{row['skipped']:,}",
+        ]
+        for name, row in scores.items()
+    )
+    print_table([title, *SCORE_TITLES.values(), "queries", "skipped"], rows)

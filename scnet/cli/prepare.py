@@ -1,0 +1,28 @@
+"""Check a data set's images and masks, and pack them into a store."""
+
+from argparse import ArgumentParser, Namespace
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("source", metavar="SOURCE", help="a data set's folder, or a manifest")
+    parser.add_argument("store", metavar="STORE", help="the folder to write")
+    parser.add_argument("--layout", help="how SOURCE is laid out (default: recognised)")
+    parser.add_argument("--masks", metavar="DIR", help="PNG masks, named as their images are")
+    parser.add_argument(
+        "--mask-scheme",
+        choices=("scnet", "atr", "lip"),
+        type=str.lower,
+        help="the masks' labels (default: told by where they lie)",
+    )
+    parser.add_argument("--skip-bad", action="store_true", help="leave out files that are unusable")
+    parser.add_argument("--overwrite", action="store_true", help="replace an existing store")
+
+
+def run(args: Namespace) -> None:
+    from scnet.cli.inspect import print_summary
+    from scnet.data.prepare import prepare
+    from scnet.data.summary import summarise
+
+    options = ("layout", "masks", "mask_scheme", "skip_bad", "overwrite")
+    store = prepare(args.source, args.store, **{name: getattr(args, name) for name in options})
+    print_summary(summarise(store))

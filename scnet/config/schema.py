@@ -1,0 +1,231 @@
+"""Every config key, with its meaning and its bounds. The defaults are the paper's recipe."""
+
+from dataclasses import dataclass, field
+from math import inf
+from typing import Literal
+
+from scnet.errors import UserError
+
+Stream = Literal["raw", "head", "black"]
+Decoder = Literal["auto", "dali", "torchvision"]
+Device = Literal["auto", "cuda", "cpu"]
+Precision = Literal["auto", "bf16", "fp16", "fp32"]
+
+
+@dataclass(frozen=True)
+class DataConfig:
+    """Where the images come from"""
+
+    store: str | None = None
+    """The folder that `scnet prepare` wrote."""
+    height: int = 384
+    """Height of the model's input."""
+    width: int = 192
+    """Width of the model's input."""
+    holdout: float = 0.0
+    """Share of the training identities kept for validation."""
+    decoder: Decoder = "auto"
+    """`auto` is DALI where it is installed."""
+    workers: int = 4
+    """Decoding threads of each rank."""
+
+
+@dataclass(frozen=True)
+class BatchConfig:
+    """The global batch"""
+
+    identities: int = 4
+    """Identities in a batch."""
+    instances: int = 8
+    """Images of each."""
+
+    @property
+    def size(self) -> int:
+        return self.identities * self.instances
+
+
+@dataclass(frozen=True)
+class AugmentConfig:
+    """Augmentation"""
+
+    flip: float = 0.5
+    """Chance of mirroring."""
+    crop: float = 0.5
+    """Chance of enlarging by 1.125 and cutting back to size."""
+    erase: float = 0.5
+    """Chance of erasing a box."""
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """The network"""
+
+    backbone: str = "resnet50.tv_in1k"
+    """A timm ResNet."""
+    pretrained: bool = True
+    """Start from the backbone's published weights."""
+    init: str | None = None
+    """A trained model to fine-tune."""
+    streams: tuple[Stream, ...] = ("raw", "head", "black")
+    """The streams that are trained."""
+    test_streams: tuple[Stream, ...] = ("raw",)
+    """The streams whose features, concatenated, are the embedding."""
+    head_map: Literal["learned", "mask"] = "learned"
+    """Where the head stream gets its map."""
+    classifier: Literal["bgap", "bnneck"] = "bgap"
+    """BatchNorm before pooling (bgap) or after it (bnneck)."""
+    concatenate: bool = False
+    """One classifier on all streams' features, in place of one for each."""
+
+    @property
+    def learns_head_map(self) -> bool:
+        return "head" in self.streams and self.head_map == "learned"
+
+    @property
+    def trains_on_masks(self) -> bool:
+        return self.streams != ("raw",)
+
+    @property
+    def tests_on_masks(self) -> bool:
+        tested = self.test_streams
+        return "black" in tested or ("head" in tested and self.head_map == "mask")
+
+
+@dataclass(frozen=True)
+class LossConfig:
+    """Weights beside the identity loss; 0 turns a loss off"""
+
+    triplet: float = 1.0
+    """Weight of each stream's triplet loss."""
+    margin: float = 0.3
+    """The triplet margin."""
+    part: float = 0.01
+    """The paper's lambda 1. Applies where the head map is learned."""
+    consistency: float = 0.01
+    """The paper's lambda 2. Applies between two streams or more."""
+
+
+@dataclass(frozen=True)
+class OptimizerConfig:
+    """Adam and its schedule"""
+
+    lr: float = 3.5e-4
+    """The peak learning rate."""
+    weight_decay: float = 0.0
+    """L2 penalty."""
+    warmup: float = 10.0
+    """Epochs over which the rate rises from a hundredth of its peak."""
+    milestones: tuple[float, ...] = (40.0, 80.0)
+    """Epochs at which the rate is divided by 10."""
+    span: float = 150.0
+    """The epochs that warmup and milestones are written for; they scale to train.epochs."""
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    """The loop"""
+
+    epochs: int = 150
+    """Length of the schedule."""
+    max_steps: int | None = None
+    """Stop early, at this step. The schedule stays."""
+    seed: int = 0
+    """Decides the first weights, the batches and their augmentation."""
+    eval_every: int = 10
+    """Epochs between validations, where there is a split for them."""
+    checkpoint_every: int = 1000
+    """Steps between checkpoints."""
+    log_every: int = 20
+    """Steps between readings of the losses, the only times that the host waits for a GPU."""
+    device: Device = "auto"
+    """`auto` is a GPU where there is one."""
+    precision: Precision = "auto"
+    """`auto` is bf16 on a GPU (fp16 before Ampere) and fp32 on a CPU."""
+    compile: bool | None = None
+    """Compile the step. Unset: on a GPU only."""
+    deterministic: bool = False
+    """Deterministic GPU kernels only: slower, and a resume is exact to the bit."""
+
+
+@dataclass(frozen=True)
+class TrackingConfig:
+    """MLflow"""
+
+    uri: str | None = "auto"
+    """`auto` is $MLFLOW_TRACKING_URI, else sqlite:///mlflow.db. `null` turns tracking off."""
+    experiment: str = "scnet"
+    """The experiment that the run belongs to."""
+
+
+BOUNDS: dict[tuple[float, float], str] = {
+    (16, 2048): "data.height data.width",
+    (0, 0.9): "data.holdout",
+    (0, 1): "augment.flip augment.crop augment.erase",
+    (1, 256): "data.workers",
+    (2, 65536): "batch.identities",
+    (1, 1024): "batch.instances",
+    (1e-12, 10): "optimizer.lr",
+    (0, 2**32): "train.seed",
+    (0, 1e6): "loss.triplet loss.margin loss.part loss.consistency optimizer.weight_decay "
+    "optimizer.warmup",
+    (1, inf): "optimizer.span train.epochs train.max_steps train.eval_every "
+    "train.checkpoint_every train.log_every",
+}
+
+FREE_KEYS = (
+    "data.store",
+    "data.decoder",
+    "data.workers",
+    "train.max_steps",
+    "train.eval_every",
+    "train.checkpoint_every",
+    "train.log_every",
+    "train.device",
+    "train.compile",
+    "train.deterministic",
+    "tracking.",
+)
+"""Prefixes of the keys that leave the mathematics alone, and so may change when a run resumes."""
+
+
+@dataclass(frozen=True)
+class Config:
+    data: DataConfig = field(default_factory=DataConfig)
+    batch: BatchConfig = field(default_factory=BatchConfig)
+    augment: AugmentConfig = field(default_factory=AugmentConfig)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    loss: LossConfig = field(default_factory=LossConfig)
+    optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+    tracking: TrackingConfig = field(default_factory=TrackingConfig)
+
+    def __post_init__(self) -> None:
+        for (low, high), keys in BOUNDS.items():
+            for key in keys.split():
+                section, name = key.split(".")
+                value = getattr(getattr(self, section), name)
+                if value is not None and not low <= value <= high:
+                    allowed = f"{low} or more" if high == inf else f"between {low} and {high}"
+                    raise UserError(f"{key} is {value}, but must be {allowed}.")
+
+        model, loss = self.model, self.loss
+        for key, streams in ("streams", model.streams), ("test_streams", model.test_streams):
+            if not streams or len(set(streams)) < len(streams):
+                raise UserError(f"model.{key} must name one stream or more, each once.")
+        if untrained := [name for name in model.test_streams if name not in model.streams]:
+            raise UserError(
+                f"model.test_streams has {untrained[0]}, which model.streams does not train. "
+                f"Set model.test_streams to some of [{', '.join(model.streams)}]."
+            )
+        if model.concatenate and len(model.streams) > 1 and loss.consistency:
+            raise UserError(
+                "The consistency loss needs a classifier for each stream. "
+                "Set loss.consistency to 0, or model.concatenate to false."
+            )
+        if loss.triplet and self.batch.instances < 2:
+            raise UserError(
+                "The triplet loss needs two images of each identity. "
+                "Raise batch.instances, or set loss.triplet to 0."
+            )
+        if not all(epoch > 0 for epoch in self.optimizer.milestones):
+            raise UserError("optimizer.milestones must all be above 0.")

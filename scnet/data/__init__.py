@@ -1,0 +1,1 @@
+"""From folders to batches: layouts, masks, the store, the batch plan and the decoders."""

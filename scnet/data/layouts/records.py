@@ -1,0 +1,113 @@
+"""What every layout's reader gives, and the folder listing that they share."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from scnet.data.images import SUFFIXES
+from scnet.data.protocol import Protocol
+
+CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
+NOTES = (".txt", ".md", ".csv", ".json", ".xml", ".yaml", ".mat", ".pdf", ".zip", ".parquet")
+
+
+class Record(NamedTuple):
+    path: str
+    """Relative to the data set's root, with forward slashes."""
+    split: str | None
+    identity: str
+    camera: str | None = None
+    outfit: str | None = None
+    tracklet: str | None = None
+    mask: str | None = None
+
+
+class Problem(NamedTuple):
+    path: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}"
+
+
+Found = Iterator[Record | Problem]
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    marks: tuple[str, ...]
+    """Paths whose presence tells the layout. `a|b` is either."""
+    read: Callable[[Path], Found]
+    protocol: Protocol = field(default_factory=Protocol)
+    published: dict[str, tuple[int | None, int | None]] = field(default_factory=dict)
+    """Identities and images of each split, where they are known."""
+
+
+def is_clutter(name: str) -> bool:
+    """What operating systems leave in folders."""
+    return name.startswith(".") or name.lower() in CLUTTER
+
+
+def child(root: Path, names: str) -> Path | None:
+    """`root/a/b` in any letter case. `a|b` is either."""
+    head, _, rest = names.partition("/")
+    if not root.is_dir():
+        return None
+    entries = {name.lower(): name for name in os.listdir(root)}  # noqa: PTH208
+    for name in head.lower().split("|"):
+        if name in entries:
+            return child(root / entries[name], rest) if rest else root / entries[name]
+    return None
+
+
+def walk(root: Path, folder: str = "") -> Iterator[str]:
+    """Paths from `root` of the files under a folder, sorted, less clutter and notes.
+
+    The rest count as images whatever their ending, so that none is passed over in silence.
+    """
+    found = child(root, folder) if folder else root
+    if found is None:
+        return
+    seen = set()
+    for parent, folders, names in os.walk(found, onerror=fail, followlinks=True):
+        seen.add(Path(parent).resolve())
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not is_clutter(name) and Path(parent, name).resolve() not in seen
+        )
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(root).parts)
+        for name in sorted(names):
+            if not is_clutter(name) and not name.lower().endswith(NOTES):
+                yield prefix + name
+
+
+def fail(error: OSError) -> None:
+    raise error
+
+
+def stem(path: str) -> str:
+    """A path less its image endings, of which Market-1501 has files with two."""
+    while path.lower().endswith(SUFFIXES):
+        path = path.rpartition(".")[0]
+    return path
+
+
+def by_name(
+    root: Path, folders: dict[str, str], pattern: str, example: str, depth: int = 1
+) -> Found:
+    """Records of the files in each split's folder, labelled by the named groups of `pattern`.
+
+    The pattern sees the last `depth` parts of a path alone, never the folders above.
+    """
+    matcher = re.compile(pattern, re.IGNORECASE)
+    for split, folder in folders.items():
+        for path in walk(root, folder):
+            if match := matcher.match("/".join(path.split("/")[-depth:])):
+                yield Record(path, split, **match.groupdict())
+            else:
+                yield Problem(path, f"is not named like {example}")

@@ -1,0 +1,123 @@
+"""The batch plan: all of training's randomness, as a pure function of the seed and the step."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, fields
+
+import numpy as np
+import pyarrow as pa
+
+from scnet.config import Config
+from scnet.data.protocol import codes
+from scnet.errors import UserError
+
+ENLARGEMENT = 1.125
+ERASED_AREA = (0.02, 0.4)
+ERASED_ASPECT = (0.3, 1 / 0.3)
+ERASE_TRIES = 16
+
+
+@dataclass(frozen=True)
+class Order:
+    """What to make a batch of N from. One geometry serves image, black image and mask."""
+
+    rows: np.ndarray
+    """(N,) rows of the store."""
+    window: np.ndarray
+    """(N, 4) the height and width to resize to, then the top and left of what is cut from that."""
+    flip: np.ndarray
+    """(N,) whether the cut is mirrored."""
+    erase: np.ndarray
+    """(N, 4) top, left, bottom and right of the box to erase, which may be empty."""
+    identity: np.ndarray
+    """(N,) class indices."""
+
+    @classmethod
+    def plain(cls, rows: np.ndarray, size: tuple[int, int]) -> "Order":
+        """Whole images, as evaluation takes them."""
+        zeros = np.zeros((len(rows), 4), np.int64)
+        window = zeros + np.array([*size, 0, 0])
+        return cls(rows, window, np.zeros(len(rows), bool), zeros, np.zeros(len(rows), np.int64))
+
+    def __getitem__(self, part: slice) -> "Order":
+        return Order(*(getattr(self, field.name)[part] for field in fields(self)))
+
+
+class Plan:
+    """`plan[step]` is the global batch of that step, counted from 0.
+
+    An epoch deals each identity's images into groups of `batch.instances` and uses each group
+    once, as far as batches with no identity twice allow. Every epoch has the same length.
+    """
+
+    def __init__(self, images: pa.Table, config: Config) -> None:
+        self.batch, self.augment, self.seed = config.batch, config.augment, config.train.seed
+        self.size = np.array([config.data.height, config.data.width])
+        self.rows, self.identity = images["row"].to_numpy(), codes(images["identity"])
+        self.counts = np.bincount(self.identity)
+        self.identities = len(self.counts)
+        if self.identities < self.batch.identities:
+            raise UserError(
+                f"A batch needs {self.batch.identities} identities, and there are "
+                f"{self.identities} to train on. Lower batch.identities, or add people."
+            )
+        groups = np.maximum(self.counts // self.batch.instances, 1)
+        # In B batches an identity can appear B times at most. Find the first B that is not filled.
+        self.steps_per_epoch = bisect_left(
+            range(1, groups.sum() + 1),
+            True,
+            key=lambda steps: np.minimum(groups, steps).sum() < steps * self.batch.identities,
+        )
+        self.groups = np.minimum(groups, self.steps_per_epoch)
+        self._dealt: tuple[int, np.ndarray] | None = None
+
+    def __getitem__(self, step: int) -> Order:
+        epoch, place = divmod(step, self.steps_per_epoch)
+        if self._dealt is None or self._dealt[0] != epoch:
+            self._dealt = epoch, self._deal(np.random.default_rng([self.seed, 0, epoch]))
+        chosen = self._dealt[1][place]
+        rng = np.random.default_rng([self.seed, 1, step])
+        flip = rng.random(len(chosen)) < self.augment.flip
+        window, erase = self._windows(rng), self._boxes(rng)
+        return Order(self.rows[chosen], window, flip, erase, self.identity[chosen])
+
+    def _deal(self, rng: np.random.Generator) -> np.ndarray:
+        """(steps, N) places in `rows` for one epoch."""
+        steps, seats = self.steps_per_epoch, self.batch.identities
+        turn = rng.permutation(self.identities)
+        owners = np.repeat(turn, self.groups[turn])
+        owners = owners[np.sort(rng.permutation(len(owners))[: steps * seats])]
+        first = np.flatnonzero(np.diff(owners, prepend=-1))
+        nth = np.arange(len(owners)) - np.repeat(first, np.diff(first, append=len(owners)))
+
+        shuffled = np.argsort(self.identity + rng.random(len(self.identity)) / 2, kind="stable")
+        starts = np.cumsum(self.counts) - self.counts
+        picks = nth[:, None] * self.batch.instances + np.arange(self.batch.instances)
+        groups = shuffled[starts[owners, None] + picks % self.counts[owners, None]]
+
+        # Each seat of the batch takes the next `steps` groups, in random order. Only an identity
+        # that runs on from the seat before could meet itself, so it takes steps where it is not.
+        table = np.empty((seats, steps), np.int64)
+        for seat in range(seats):
+            mine = np.arange(seat * steps, (seat + 1) * steps)
+            carried = owners[mine[0]]
+            taken = owners[table[seat - 1]] == carried if seat else np.zeros(steps, bool)
+            when = rng.permutation(steps)
+            safe = when[~taken[when]][: np.count_nonzero(owners[mine] == carried)]
+            table[seat, np.r_[safe, rng.permutation(np.setdiff1d(when, safe))]] = mine
+        return groups[table.T].reshape(steps, -1)
+
+    def _windows(self, rng: np.random.Generator) -> np.ndarray:
+        cropped = rng.random((self.batch.size, 1)) < self.augment.crop
+        scaled = np.where(cropped, np.rint(self.size * ENLARGEMENT).astype(np.int64), self.size)
+        return np.hstack([scaled, rng.integers(0, scaled - self.size, endpoint=True)])
+
+    def _boxes(self, rng: np.random.Generator) -> np.ndarray:
+        count = self.batch.size
+        area = rng.uniform(*ERASED_AREA, (count, ERASE_TRIES)) * self.size.prod()
+        aspect = rng.uniform(*ERASED_ASPECT, (count, ERASE_TRIES))
+        tries = np.rint(np.sqrt(np.stack([area * aspect, area / aspect], -1))).astype(np.int64)
+        fits = (tries < self.size).all(-1)
+        erased = fits.any(1) & (rng.random(count) < self.augment.erase)
+        extent = tries[np.arange(count), fits.argmax(1)] * erased[:, None]
+        corner = rng.integers(0, self.size - extent, endpoint=True)
+        return np.hstack([corner, corner + extent])

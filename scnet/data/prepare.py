@@ -1,0 +1,102 @@
+"""From a data set on disk to a store. All bad input is met here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from scnet.console import say, warn
+from scnet.data.images import BadFileError, read_file
+from scnet.data.ingest import ingest
+from scnet.data.layouts import recognise
+from scnet.data.layouts.records import Problem, Record, child
+from scnet.data.mask_files import attach_masks
+from scnet.data.masks import read_indices
+from scnet.data.scheme_check import choose_scheme
+from scnet.data.store import HEADER, Store, write_index, write_shards
+from scnet.errors import UserError, listing
+from scnet.files import flush
+
+SCHEME_SAMPLE = 200
+
+
+@contextmanager
+def staged(store: Path) -> Iterator[Path]:
+    """Yields a folder beside `store` that takes its place only if the block ends well."""
+    store.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(".partial", f".{store.name}.", store.parent) as scratch:
+        new = Path(scratch, "new")
+        new.mkdir()
+        yield new
+        old = store.rename(Path(scratch, "old")) if store.exists() else None
+        try:
+            new.rename(store)
+        finally:
+            if old and not store.exists():
+                old.rename(store)
+        flush(store.parent)
+
+
+def check_target(store: Path, overwrite: bool) -> None:
+    if not store.exists() or (store.is_dir() and not any(store.iterdir())):
+        return
+    if not (store / HEADER).exists() or any(
+        entry.name != HEADER and entry.suffix != ".arrow" for entry in store.iterdir()
+    ):
+        raise UserError(f"{store} exists and holds other things than a store. Name a new folder.")
+    if not overwrite:
+        raise UserError(f"{store} is a store already. Give `--overwrite` to replace it.")
+
+
+def settle_scheme(root: Path, records: list[Record], stated: str | None) -> str | None:
+    """None for a set with no masks."""
+    paths = [record.mask for record in records if record.mask]
+    if not paths:
+        return None
+    sample = []
+    for path in paths[:: -(-len(paths) // SCHEME_SAMPLE)]:
+        with suppress(BadFileError):  # listed with all the others when it is ingested
+            labels = read_indices(read_file(root / path))
+            stride = -(-max(labels.shape) // 256)
+            sample.append(labels[::stride, ::stride].copy())
+    return choose_scheme(sample, stated) if sample else stated or "scnet"
+
+
+def prepare(
+    source: str | Path,
+    store: str | Path,
+    *,
+    layout: str | None = None,
+    masks: str | Path | None = None,
+    mask_scheme: str | None = None,
+    skip_bad: bool = False,
+    overwrite: bool = False,
+) -> Store:
+    """What `scnet prepare` does."""
+    target = Path(store).resolve()
+    check_target(target, overwrite)
+    kind, start = recognise(Path(source), layout)
+    root = start.parent if start.is_file() else start
+    found = list(kind.read(start))
+    records = [item for item in found if isinstance(item, Record)]
+    problems = [item for item in found if isinstance(item, Problem)]
+    if not records:
+        raise UserError(f"{start} has no usable images as `{kind.name}`.\n{listing(problems)}")
+    say(f"{len(records):,} images in the layout `{kind.name}`")
+    if folder := masks or (start == root and child(root, "masks")):
+        records = attach_masks(records, Path(folder))
+    scheme = settle_scheme(root, records, mask_scheme)
+
+    with staged(target) as draft:
+        index, masks_digest = write_shards(draft, ingest(root, records, scheme, problems))
+        if problems and not (skip_bad and len(index)):
+            raise UserError(
+                f"{len(problems):,} of {len(found):,} images cannot be used:\n"
+                f"{listing(problems, None)}\nMend them, or give `--skip-bad` to leave them out."
+            )
+        if problems:
+            warn(f"left out, and recorded in {HEADER}:\n{listing(problems)}")
+        skipped = [problem._asdict() for problem in problems]
+        notes = {"layout": kind.name, "mask_scheme": scheme, "skipped": skipped}
+        write_index(draft, index, masks_digest, kind.protocol, notes)
+    return Store(store)

@@ -1,0 +1,160 @@
+"""What counts as a match: the settings that a data set is scored in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scnet.errors import UserError
+
+SINGLE_SHOT_DRAWS = 10
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    outfit: Literal["any", "other", "same"] = "any"
+    """Which outfits of the query's identity are matches. The rest are ignored."""
+    cameras: tuple[str, ...] = ()
+    """Only queries and gallery images from these cameras take part. Empty: all."""
+    single_shot: bool = False
+    """The gallery has one image of each identity, and scores are the mean of several draws."""
+
+
+GENERAL = Setting("general")
+STANDARD = (GENERAL, Setting("cloth_changing", "other"), Setting("same_clothes", "same"))
+
+
+@dataclass(frozen=True)
+class Protocol:
+    settings: tuple[Setting, ...] = STANDARD
+    view: Literal["camera", "tracklet"] = "camera"
+    """Images of the query's identity that share this label with it are ignored."""
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Protocol":
+        settings = (Setting(**s | {"cameras": tuple(s["cameras"])}) for s in fields["settings"])
+        return cls(tuple(settings), fields["view"])
+
+
+def codes(column: pa.ChunkedArray) -> np.ndarray:
+    """Labels as integers from 0, in order of first appearance."""
+    encoded = pc.dictionary_encode(column.combine_chunks(), null_encoding="encode")
+    return np.from_dlpack(encoded.indices).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Some queries against some of the gallery, with the settings that share that ranking."""
+
+    settings: tuple[Setting, ...]
+    queries: np.ndarray
+    gallery: np.ndarray
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The gallery images of each query's own identity, padded to one length P."""
+
+    queries: np.ndarray
+    """(B,) the queries whose identity is in the gallery at all."""
+    columns: np.ndarray
+    """(B, P) places in the contest's gallery. Padding repeats a query's last one."""
+    matches: dict[str, np.ndarray]
+    """(B, P) for each setting: true for a match, false for an ignored image and for padding."""
+
+
+class Retrieval:
+    """Queries and a gallery under a protocol.
+
+    Both are tables with an `identity` column. `camera`, `outfit` and `tracklet` count where
+    every image has one.
+    """
+
+    def __init__(self, query: pa.Table, gallery: pa.Table, protocol: Protocol) -> None:
+        self.query, self.gallery, self.protocol = query, gallery, protocol
+        self.labels: dict[str, list[np.ndarray]] = {}
+        for name in {"identity", "outfit", protocol.view} & set(query.column_names):
+            both = pa.chunked_array(query[name].chunks + gallery[name].chunks, query[name].type)
+            if not both.null_count:
+                self.labels[name] = np.split(codes(both), [len(query)])
+        self.settings = tuple(
+            s for s in protocol.settings if s.outfit == "any" or "outfit" in self.labels
+        )
+
+    def contests(self) -> Iterator[Contest]:
+        """Every ranking that the settings need. The one over the whole gallery comes last."""
+        groups: dict[tuple[tuple[str, ...], bool], tuple[Setting, ...]] = {}
+        for setting in self.settings:
+            key = setting.cameras, setting.single_shot
+            groups[key] = (*groups.get(key, ()), setting)
+        for (cameras, single_shot), settings in sorted(groups.items(), reverse=True):
+            queries, gallery = seen_by(self.query, cameras), seen_by(self.gallery, cameras)
+            if not single_shot:
+                yield Contest(settings, queries, gallery)
+                continue
+            for draw in range(SINGLE_SHOT_DRAWS):
+                shuffled = np.random.default_rng(draw).permutation(gallery)
+                first = np.unique(self.labels["identity"][1][shuffled], return_index=True)[1]
+                yield Contest(settings, queries, shuffled[first])
+
+    def candidates(self, contest: Contest, block: int) -> Iterator[Candidates]:
+        """The candidates of a contest's queries among the first `block`, the next `block`..."""
+        wanted, offered = self.labels["identity"]
+        order = np.argsort(offered[contest.gallery], kind="stable")
+        sizes = np.bincount(offered[contest.gallery], minlength=wanted.max() + 1)
+        starts = np.cumsum(sizes) - sizes
+        present = contest.queries[sizes[wanted[contest.queries]] > 0]
+        for queries in np.split(present, present.searchsorted(range(block, len(wanted), block))):
+            start, size = starts[wanted[queries], None], sizes[wanted[queries], None]
+            slots = np.arange(size.max(initial=0))
+            columns = order[start + np.minimum(slots, size - 1)]
+            same = {
+                name: of_query[queries, None] == of_gallery[contest.gallery[columns]]
+                for name, (of_query, of_gallery) in self.labels.items()
+                if name != "identity"
+            }
+            counted = (slots < size) & ~same.get(self.protocol.view, np.False_)
+            matches = {
+                s.name: counted
+                if s.outfit == "any"
+                else counted & (same["outfit"] == (s.outfit == "same"))
+                for s in contest.settings
+            }
+            yield Candidates(queries, columns, matches)
+
+    def answerable(self) -> dict[str, tuple[int, int]]:
+        """For each setting, how many queries have a match, and how many take part."""
+        counts = {}
+        for contest in self.contests():
+            found = dict.fromkeys((setting.name for setting in contest.settings), 0)
+            for block in self.candidates(contest, 256):
+                for name, matches in block.matches.items():
+                    found[name] += int(matches.any(1).sum())
+            counts |= {name: (count, len(contest.queries)) for name, count in found.items()}
+        return {setting.name: counts[setting.name] for setting in self.settings}
+
+    def require_matches(self, what: str) -> None:
+        """Refuses labels under which nothing could be scored, naming the cause."""
+        view = self.protocol.view
+        if not len(self.query) or not len(self.gallery):
+            cause = f"it has {len(self.query)} queries and {len(self.gallery)} gallery images"
+        elif any(found for found, _ in self.answerable().values()):
+            return
+        elif not np.isin(*self.labels["identity"]).any():
+            cause = "no query's identity is in the gallery"
+        else:
+            cause = (
+                f"each person's gallery images are from the same {view} as the queries, and "
+                f"those are ignored. Add images from another {view}, or leave the {view} labels out"
+            )
+        raise UserError(f"{what} cannot be scored: {cause}.")
+
+
+def seen_by(images: pa.Table, cameras: tuple[str, ...]) -> np.ndarray:
+    if not cameras:
+        return np.arange(len(images))
+    return np.flatnonzero(pc.is_in(images["camera"], pa.array(cameras)))

@@ -1,0 +1,117 @@
+"""The store: encoded images and masks in memory-mapped Arrow shards, with an index."""
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scnet.data.protocol import Protocol
+from scnet.errors import UserError
+from scnet.files import Format, flush
+
+FORMAT = Format("scnet-store", 1)
+HEADER, INDEX = "store.json", "index.arrow"
+SHARD_BYTES = 1 << 30
+SPLITS = ("train", "val_query", "val_gallery", "query", "gallery")
+LABELS = ("split", "identity", "camera", "outfit", "tracklet")
+
+SHARD_SCHEMA = pa.schema({"image": pa.large_binary(), "mask": pa.large_binary()})
+INDEX_SCHEMA = pa.schema(
+    dict.fromkeys(("path", *LABELS), pa.string())
+    | {"height": pa.int32(), "width": pa.int32(), "masked": pa.bool_(), "digest": pa.binary(16)}
+)
+
+
+def read_mapped(path: Path) -> pa.Table:
+    return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+
+
+class Store:
+    """A prepared data set. Opening it reads no image, and ranks on a node share its pages."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        if not (self.path / HEADER).exists() and not (self.path / INDEX).exists():
+            raise UserError(f"{path} is not a store. Make one with `scnet prepare SOURCE STORE`.")
+        try:
+            self.header = FORMAT.loads((self.path / HEADER).read_bytes(), self.path)
+            self.protocol = Protocol.from_dict(self.header["protocol"])
+            self.fingerprint: str = self.header["fingerprint"]
+            for name, size in self.header["files"].items():
+                if (found := (self.path / name).stat().st_size) != size:
+                    raise ValueError(f"{name} has {found:,} bytes, not {size:,}")
+            index = read_mapped(self.path / INDEX)
+            if digest_of(self.path / INDEX) != self.header["index_digest"]:
+                raise ValueError(f"{INDEX} has changed")
+            shards = (name for name in self.header["files"] if name != INDEX)
+            data = pa.concat_tables(read_mapped(self.path / name) for name in shards)
+        except (OSError, ValueError, KeyError) as error:
+            raise self.damaged(error) from None
+        self.index = index.append_column("row", pa.array(np.arange(len(index))))
+        self._columns = {name: data[name] for name in SHARD_SCHEMA.names}
+
+    def damaged(self, cause: object) -> UserError:
+        return UserError(f"The store {self.path} is damaged: {cause}. Copy or prepare it again.")
+
+    def split(self, name: str) -> pa.Table:
+        """The index of one split. Its `row` column is what `encoded` takes."""
+        return self.index.filter(pc.equal(self.index["split"], name))
+
+    def encoded(self, column: str, rows: Iterable[int]) -> list[np.ndarray]:
+        """The `image` or `mask` files of some rows, as read-only views of the mapped shards."""
+        values = self._columns[column]
+        return [np.frombuffer(values[row].as_buffer(), np.uint8) for row in rows]
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+Chunk = tuple[pa.RecordBatch, pa.RecordBatch]
+"""The same images in INDEX_SCHEMA and in SHARD_SCHEMA."""
+
+
+def write_shards(folder: Path, chunks: Iterable[Chunk]) -> tuple[pa.Table, str]:
+    """Streams the chunks into shards. Returns their index and a digest of their bytes."""
+    index, content = [], hashlib.sha256()
+    shards, room = 0, 0
+    with ExitStack() as open_shard:
+        for entries, data in chunks:
+            if room <= 0:
+                open_shard.close()
+                file = open_shard.enter_context((folder / f"shard-{shards:05d}.arrow").open("wb"))
+                writer = open_shard.enter_context(pa.ipc.new_file(file, SHARD_SCHEMA))
+                shards, room = shards + 1, SHARD_BYTES
+            writer.write_batch(data)
+            room -= data.nbytes
+            index.append(entries)
+            content.update(data["mask"].buffers()[2] or b"")
+    return pa.Table.from_batches(index, INDEX_SCHEMA).combine_chunks(), content.hexdigest()
+
+
+def write_index(
+    folder: Path, index: pa.Table, masks_digest: str, protocol: Protocol, notes: dict[str, Any]
+) -> None:
+    """Completes a store whose shards are written."""
+    with pa.ipc.new_file(str(folder / INDEX), INDEX_SCHEMA) as writer:
+        writer.write_table(index)
+    # File names stay out of the fingerprint: the same content elsewhere is the same data.
+    fingerprint = hashlib.sha256(f"{masks_digest}{asdict(protocol)}".encode())
+    for name in (*LABELS, "digest"):
+        fingerprint.update(repr(index[name].to_pylist()).encode())
+    header = {
+        "fingerprint": fingerprint.hexdigest()[:32],
+        "protocol": asdict(protocol),
+        "index_digest": digest_of(folder / INDEX),
+        "files": {path.name: path.stat().st_size for path in sorted(folder.glob("*.arrow"))},
+    }
+    (folder / HEADER).write_text(FORMAT.dumps(header | notes), encoding="utf-8")
+    for path in folder.iterdir():
+        flush(path)

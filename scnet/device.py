@@ -1,0 +1,38 @@
+"""Which device does the work, and in which precision."""
+
+from pathlib import Path
+
+import torch
+
+from scnet.config.schema import Device, Precision
+from scnet.console import warn
+from scnet.errors import UserError
+
+DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+
+
+def pick_device(choice: Device = "auto") -> torch.device:
+    if choice == "cpu":
+        return torch.device("cpu")
+    if torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    if choice == "cuda":
+        raise UserError("A GPU was asked for, but torch finds none. Check the NVIDIA driver.")
+    if Path("/dev/nvidia0").exists():
+        warn("this machine has a GPU that torch cannot use, so the CPU does the work")
+    return torch.device("cpu")
+
+
+def pick_dtype(device: torch.device, choice: Precision = "auto") -> torch.dtype:
+    if choice != "auto":
+        return DTYPES[choice]
+    if device.type != "cuda":
+        return torch.float32
+    native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if native_bf16 else torch.float16
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"CPU ({torch.get_num_threads()} threads)"

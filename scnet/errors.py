@@ -1,0 +1,23 @@
+"""Errors that the command line shows as a few lines, with no traceback."""
+
+from collections.abc import Sequence
+
+
+class ScnetError(Exception):
+    """The work could not go on. The message names the cause."""
+
+    status = 1
+
+
+class UserError(ScnetError):
+    """Something that the user gave is wrong. The message names the cause and the fix."""
+
+    status = 2
+
+
+def listing(lines: Sequence[object], most: int | None = 10) -> str:
+    """Indented lines for a message, cut after `most`."""
+    shown = [f"  {line}" for line in lines[:most]]
+    if len(lines) > len(shown):
+        shown.append(f"  ... and {len(lines) - len(shown):,} more")
+    return "\n".join(shown)

@@ -1,0 +1,1 @@
+"""Embedding images, and scoring the embeddings under a protocol."""

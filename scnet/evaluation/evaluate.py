@@ -1,0 +1,69 @@
+"""A model's scores on a store. Training and `scnet evaluate` both come through here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from scnet.config.schema import Decoder
+from scnet.console import progress
+from scnet.data.loader import Loader, has_dali
+from scnet.data.plan import Order
+from scnet.data.protocol import Retrieval
+from scnet.data.splits import require_masks, retrieval
+from scnet.data.store import Store
+from scnet.device import pick_dtype
+from scnet.errors import UserError
+from scnet.evaluation.ranking import Scores, score
+from scnet.model.network import SCNet
+from scnet.model.saved import Model
+
+BATCH = {"cpu": 16, "cuda": 128}
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    loader: Loader
+
+    def require_inputs(self, split: Retrieval) -> None:
+        if self.loader.masks:
+            images = pa.concat_tables([split.query, split.gallery])
+            require_masks(images, "The streams in model.test_streams need masks at test time")
+
+    @torch.no_grad()
+    def embed(self, network: SCNet, rows: np.ndarray) -> Tensor:
+        """(len(rows), D), on the loader's device."""
+        device, size = self.loader.device, self.loader.size
+        dtype, batch = pick_dtype(device), BATCH[device.type]
+        # Whole batches only: one shape means one choice of kernels.
+        padded = np.resize(rows, (-(-len(rows) // batch), batch))
+        features = torch.empty(padded.size, network.embedding_size, device=device)
+        was_training = network.training
+        network.eval()
+        with progress("embedding", len(features)) as update:
+            batches = self.loader.batches(Order.plain(part, size) for part in padded)
+            for (images, masks, *_), out in zip(batches, features.split(batch), strict=True):
+                out.copy_(network.embed(images, masks, dtype))
+                update(advance=batch)
+        network.train(was_training)
+        return features[: len(rows)]
+
+    def __call__(self, network: SCNet, split: Retrieval) -> Scores:
+        rows = np.concatenate([side["row"].to_numpy() for side in (split.query, split.gallery)])
+        query, gallery = self.embed(network, rows).tensor_split([len(split.query)])
+        return score(query, gallery, split)
+
+
+def evaluate(model: Model, store: Store, device: torch.device, decoder: Decoder = "auto") -> Scores:
+    """Scores on the store's test set. `auto` is the decoder that the model's run scored with."""
+    test = retrieval(store)
+    if test is None:
+        raise UserError(f"{store.path} has no query and gallery to evaluate on.")
+    if decoder == "auto" and has_dali():
+        decoder = model.decoder
+    masks = model.network.config.tests_on_masks
+    evaluator = Evaluator(Loader(store, model.size, masks, device, decoder))
+    evaluator.require_inputs(test)
+    return evaluator(model.network.to(device), test)

@@ -1,0 +1,104 @@
+"""CMC, mAP and mINP for every setting in one pass over blocks of queries.
+
+A match's rank is the number of other people's images that score at least as high, plus its place
+among the matches. The first number is the same in every setting, and one sort of the values
+gives it. Counting ties against the match means that they cannot flatter a model.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from scnet.data.protocol import Candidates, Contest, Retrieval
+from scnet.errors import UserError
+
+RANKS = (1, 5, 10, 20)
+BLOCK_CELLS = 1 << 26
+"""How many similarities are held at once."""
+
+Scores = dict[str, dict[str, float]]
+"""{"general": {"rank1": 0.41, ..., "queries": 392, "skipped": 101}, ...}"""
+
+
+def sort_rows(values: Tensor) -> Tensor:
+    """May sort in place. On a CPU, numpy's vectorised sort is many times faster than torch's."""
+    if values.device.type != "cpu":
+        return values.sort(1).values
+    with ThreadPoolExecutor(threads := torch.get_num_threads()) as pool:
+        list(pool.map(np.ndarray.sort, np.array_split(values.numpy(), threads)))
+    return values
+
+
+def rank_block(similarity: Tensor, candidates: Candidates) -> dict[str, Tensor]:
+    """For each setting, (M, 3): first rank, AP and INP of the M queries that have a match.
+
+    Overwrites `similarity` (B, G).
+    """
+    columns = torch.from_numpy(candidates.columns).to(similarity.device)
+    own, order = similarity.gather(1, columns).sort(1, descending=True)
+    others = sort_rows(similarity.scatter_(1, columns, -torch.inf))
+    ahead = others.shape[1] - torch.searchsorted(others, own)
+
+    outcomes = {}
+    for name, matches in candidates.matches.items():
+        hit = torch.from_numpy(matches).to(similarity.device).gather(1, order)
+        found = hit.cumsum(1)
+        rank, count = ahead + found, found[:, -1].double()
+        first = rank.gather(1, (found == 0).sum(1, keepdim=True).clamp(max=rank.shape[1] - 1))
+        precision = (found * hit).double() / rank.clamp(min=1)
+        last = (rank * hit).amax(1)
+        outcome = torch.stack([first[:, 0], precision.sum(1) / count, count / last], 1)
+        outcomes[name] = outcome[count > 0]
+    return outcomes
+
+
+def restrict(similarity: Tensor, rows: np.ndarray, contest: Contest) -> Tensor:
+    """The part of a block that a contest ranks. Only the last contest gets the block itself."""
+    if len(rows) < len(similarity):
+        similarity = similarity[rows]
+    setting = contest.settings[0]
+    return similarity[:, contest.gallery] if setting.cameras or setting.single_shot else similarity
+
+
+def score_blocks(similarities: Callable[[slice], Tensor], retrieval: Retrieval) -> Scores:
+    """Scores from `similarities`, which gives some queries' rows and may have them overwritten."""
+    block = max(1, BLOCK_CELLS // len(retrieval.gallery))
+    contests = list(retrieval.contests())
+    outcomes: dict[str, list[Tensor]] = defaultdict(list)
+    candidates_by_block = zip(*(retrieval.candidates(c, block) for c in contests), strict=True)
+    for index, all_candidates in enumerate(candidates_by_block):
+        start = index * block
+        similarity = similarities(slice(start, start + block))
+        for contest, candidates in zip(contests, all_candidates, strict=True):
+            if len(candidates.queries):
+                part = restrict(similarity, candidates.queries - start, contest)
+                for name, outcome in rank_block(part, candidates).items():
+                    outcomes[name].append(outcome)
+
+    scores: Scores = {}
+    for setting in retrieval.settings:
+        if not any(map(len, outcomes[setting.name])):
+            continue
+        first, precision, inp = torch.cat(outcomes[setting.name]).cpu().numpy().T
+        draws = [len(contest.queries) for contest in contests if setting in contest.settings]
+        queries = len(first) // len(draws)
+        scores[setting.name] = {f"rank{k}": float((first <= k).mean()) for k in RANKS} | {
+            "map": float(precision.mean()),
+            "minp": float(inp.mean()),
+            "queries": queries,
+            "skipped": draws[0] - queries,
+        }
+    return scores
+
+
+def score(query: Tensor, gallery: Tensor, retrieval: Retrieval) -> Scores:
+    """Scores features (Q, D) and (G, D) by cosine similarity, on the device where they are."""
+    query, gallery = normalize(query.float(), dim=1), normalize(gallery.float(), dim=1)
+    if not (query.sum() + gallery.sum()).isfinite():
+        raise UserError("The features hold NaN or infinite values, so they cannot be ranked.")
+    return score_blocks(lambda rows: query[rows] @ gallery.T, retrieval)

@@ -1,0 +1,32 @@
+"""A run's curves, as one JSON object a line. Trackers and reports read them from here."""
+
+import json
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scnet.files import write_text
+
+
+@dataclass(frozen=True)
+class History:
+    path: Path
+
+    def add(self, step: int, values: dict[str, float]) -> None:
+        with self.path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps({"step": step, "time": time.time(), **values}) + "\n")
+
+    def read(self, offset: int = 0) -> tuple[list[dict[str, Any]], int]:
+        """The whole lines from a byte offset on, and the offset after them."""
+        if not self.path.exists():
+            return [], offset
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            lines = [line for line in file if line.endswith(b"}\n")]
+        return [json.loads(line) for line in lines], offset + sum(map(len, lines))
+
+    def rewind(self, step: int) -> None:
+        """Forgets what came after `step`, which a resumed run will do again."""
+        kept = (json.dumps(record) + "\n" for record in self.read()[0] if record["step"] <= step)
+        write_text(self.path, "".join(kept))

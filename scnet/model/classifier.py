@@ -1,0 +1,59 @@
+"""The BGAP and BNNeck classifiers, in a form that never builds the (N, I, H, W) activation map."""
+
+import torch
+from torch import Tensor, nn
+
+MOMENTUM, EPSILON = 0.1, 1e-5
+
+
+class Classifier(nn.Module):
+    """BatchNorm and a linear layer over I identities.
+
+    BGAP normalises the map, applies the layer to every cell and then pools. BNNeck pools first.
+    Given its statistics BatchNorm is `a * F + b`, so pooling commutes with both steps, and the two
+    differ only in whether those statistics are over cells or over pooled vectors.
+    """
+
+    running_mean: Tensor
+    running_var: Tensor
+
+    def __init__(self, channels: int, identities: int, over_cells: bool) -> None:
+        super().__init__()
+        self.over_cells = over_cells
+        self.scale = nn.Parameter(torch.empty(channels).normal_(1.0, 0.02))
+        self.shift = nn.Parameter(torch.zeros(channels))
+        self.linear = nn.Linear(channels, identities)
+        self.register_buffer("running_mean", torch.zeros(channels))
+        self.register_buffer("running_var", torch.ones(channels))
+
+    def forward(self, features: Tensor, pooled: Tensor, identity: Tensor) -> tuple[Tensor, ...]:
+        """Takes the map (N, H, W, C), its mean over cells (N, C) and the identities (N,).
+
+        Returns the logits (N, I) and, for the true identities, the weights (N, C) and the
+        offsets (N,) that `activation_map` takes.
+        """
+        mean, variance = self.statistics(features if self.over_cells else pooled, pooled)
+        a = self.scale * (variance + EPSILON).rsqrt()
+        b = self.shift - a * mean
+        # Unlike indexing, index_select adds up its gradient in a fixed order on a CPU.
+        true_weight = self.linear.weight.index_select(0, identity)
+        offset = (true_weight * b).sum(-1) + self.linear.bias.index_select(0, identity)
+        return self.linear(a * pooled + b), true_weight * a, offset
+
+    def statistics(self, values: Tensor, pooled: Tensor) -> tuple[Tensor, Tensor]:
+        """BatchNorm's mean and variance (C,) of `values` (..., C)."""
+        if not self.training:
+            return self.running_mean, self.running_var
+        values = values.flatten(0, -2)
+        count = len(values)
+        mean = pooled.mean(0)
+        variance = (values - mean).square().mean(0)
+        with torch.no_grad():
+            self.running_mean.lerp_(mean, MOMENTUM)
+            self.running_var.lerp_(variance * count / (count - 1), MOMENTUM)
+        return mean, variance
+
+
+def activation_map(features: Tensor, weight: Tensor, offset: Tensor) -> Tensor:
+    """The paper's E[t], (N, H, W): what each cell adds to the true identity's logit."""
+    return (features * weight[:, None, None]).sum(-1) + offset[:, None, None]

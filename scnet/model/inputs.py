@@ -1,0 +1,48 @@
+"""From a uint8 image and its mask to what the backbone and the part loss take."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool2d
+
+from scnet.labels import CLOTHING, PARTS, Label
+
+ERASE_FILL = (0.4914, 0.4822, 0.4465)
+
+
+class Inputs(nn.Module):
+    mean: Tensor
+    std: Tensor
+    fill: Tensor
+    kept: Tensor
+    parts: Tensor
+
+    def __init__(self, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean) * 255)
+        self.register_buffer("std", torch.tensor(std) * 255)
+        tables = {
+            "fill": ERASE_FILL,
+            "kept": [[label not in CLOTHING] for label in Label],
+            "parts": [[float(label in part) for part in PARTS.values()] for label in Label],
+        }
+        for name, values in tables.items():
+            self.register_buffer(name, torch.tensor(values), persistent=False)
+
+    def black(self, images: Tensor, masks: Tensor) -> Tensor:
+        """The images (N, H, W, 3) with every clothing pixel at 0."""
+        return images * self.kept[masks.int()]
+
+    def normalise(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.std
+
+    def erase(self, images: Tensor, boxes: Tensor) -> Tensor:
+        """Fills a box (N, 4) in each normalised image (N, H, W, 3)."""
+        top, left, bottom, right = boxes.T[..., None, None, None]
+        y = torch.arange(images.shape[1], device=images.device)[:, None, None]
+        x = torch.arange(images.shape[2], device=images.device)[:, None]
+        return torch.where((y >= top) & (y < bottom) & (x >= left) & (x < right), self.fill, images)
+
+    def part_shares(self, masks: Tensor, height: int, width: int) -> Tensor:
+        """(N, height, width, K): the share of each cell that each part covers."""
+        covered = self.parts[masks.int()].permute(0, 3, 1, 2)
+        return adaptive_avg_pool2d(covered, (height, width)).permute(0, 2, 3, 1)

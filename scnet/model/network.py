@@ -1,0 +1,90 @@
+"""SCNet's weights, and its three streams."""
+
+from collections.abc import Collection
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from scnet.config import ModelConfig
+from scnet.labels import PARTS
+from scnet.model.backbone import build_backbone
+from scnet.model.classifier import Classifier
+from scnet.model.inputs import Inputs
+
+HEAD = list(PARTS).index("head")
+JOINT = "joint"
+"""The name of the one classifier over concatenated streams."""
+
+
+class SCNet(nn.Module):
+    def __init__(self, config: ModelConfig, identities: int, pretrained: bool = False) -> None:
+        super().__init__()
+        self.config, self.identities = config, identities
+        self.backbone = build_backbone(config.backbone, pretrained)
+        self.inputs = Inputs(*(self.backbone.pretrained_cfg[key] for key in ("mean", "std")))
+        channels = self.backbone.num_features
+        self.embedding_size = channels * len(config.test_streams)
+        self.attention = nn.Linear(channels, len(PARTS)) if config.learns_head_map else None
+        widths = dict.fromkeys(map(str, config.streams), channels)
+        if config.concatenate:
+            widths = {JOINT: sum(widths.values())}
+        self.classifiers = nn.ModuleDict(
+            {
+                name: Classifier(width, identities, over_cells=config.classifier == "bgap")
+                for name, width in widths.items()
+            }
+        )
+        self.backbone.to(memory_format=torch.channels_last)
+
+    def backbone_maps(
+        self,
+        streams: Collection[str],
+        images: Tensor,
+        masks: Tensor | None,
+        erase: Tensor | None,
+        dtype: torch.dtype,
+    ) -> dict[str, Tensor]:
+        """Fr and Fb in fp32, as far as `streams` need them, from uint8 images (N, H, W, 3).
+
+        Raw and black images go through the backbone as one batch, so that BatchNorm sees both.
+        """
+        views = {"raw": images} if "raw" in streams or "head" in streams else {}
+        if "black" in streams:
+            assert masks is not None
+            views["black"] = self.inputs.black(images, masks)
+        batch = self.inputs.normalise(torch.cat(list(views.values())))
+        if erase is not None:
+            batch = self.inputs.erase(batch, erase.repeat(len(views), 1))
+        batch = batch.permute(0, 3, 1, 2)
+        if dtype == torch.float32:
+            maps = self.backbone.forward_features(batch)
+        else:
+            with torch.autocast(images.device.type, dtype):
+                maps = self.backbone.forward_features(batch).float()
+        return dict(zip(views, maps.permute(0, 2, 3, 1).chunk(len(views)), strict=True))
+
+    def add_head_stream(self, maps: dict[str, Tensor], masks: Tensor | None) -> Tensor | None:
+        """Adds Fh = M[head] * Fr to `maps`. Returns log M (N, H, W, K) where M is learned."""
+        raw, log_attention = maps["raw"], None
+        if self.attention is not None:
+            log_attention = self.attention(raw).log_softmax(-1)
+            parts = log_attention.exp()
+        else:
+            assert masks is not None
+            parts = self.inputs.part_shares(masks, *raw.shape[1:3])
+        maps["head"] = parts[..., HEAD, None] * raw
+        return log_attention
+
+    def embed(
+        self, images: Tensor, masks: Tensor | None = None, dtype: torch.dtype = torch.float32
+    ) -> Tensor:
+        """(N, D) unit vectors: the pooled test streams of each image plus those of its mirror."""
+        streams = self.config.test_streams
+        images = torch.cat([images, images.flip(2)])
+        masks = None if masks is None else torch.cat([masks, masks.flip(2)])
+        maps = self.backbone_maps(streams, images, masks, None, dtype)
+        if "head" in streams:
+            self.add_head_stream(maps, masks)
+        plain, mirrored = torch.cat([maps[name].mean((1, 2)) for name in streams], 1).chunk(2)
+        return normalize(plain + mirrored, dim=1)

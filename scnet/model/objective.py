@@ -1,0 +1,63 @@
+"""The training step: from a uint8 batch to the loss, as one graph that reads no value back."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from scnet.config import LossConfig
+from scnet.model.classifier import activation_map
+from scnet.model.losses import consistency_loss, part_loss, triplet_loss
+from scnet.model.network import JOINT, SCNet
+
+
+class Objective(nn.Module):
+    def __init__(
+        self, network: SCNet, weights: LossConfig, dtype: torch.dtype = torch.float32
+    ) -> None:
+        super().__init__()
+        self.network, self.weights, self.dtype = network, weights, dtype
+
+    def forward(
+        self, images: Tensor, masks: Tensor | None, erase: Tensor, identity: Tensor
+    ) -> dict[str, Tensor]:
+        """Each loss before weighting, and their weighted sum under `total`.
+
+        Only the backbone runs in `dtype`. Heads and losses are in fp32.
+        """
+        streams = self.network.config.streams
+        maps = self.network.backbone_maps(streams, images, masks, erase, self.dtype)
+        return self.losses(maps, masks, identity)
+
+    def losses(
+        self, maps: dict[str, Tensor], masks: Tensor | None, identity: Tensor
+    ) -> dict[str, Tensor]:
+        network, weights, streams = self.network, self.weights, self.network.config.streams
+        log_attention = network.add_head_stream(maps, masks) if "head" in streams else None
+        pooled = {str(name): maps[name].mean((1, 2)) for name in streams}
+        terms: dict[str, tuple[float, Tensor]] = {}
+
+        if weights.triplet:
+            for name, vectors in pooled.items():
+                triplet = triplet_loss(vectors, identity, weights.margin)
+                terms[f"triplet_{name}"] = weights.triplet, triplet
+
+        if network.config.concatenate:
+            maps[JOINT] = torch.cat([maps[name] for name in streams], -1)
+            pooled[JOINT] = torch.cat([pooled[name] for name in streams], -1)
+        evidence = {}
+        for name, classifier in network.classifiers.items():
+            logits, *evidence[name] = classifier(maps[name], pooled[name], identity)
+            terms[f"id_{name}"] = 1.0, cross_entropy(logits, identity)
+
+        if weights.part and log_attention is not None:
+            assert masks is not None
+            shares = network.inputs.part_shares(masks, *log_attention.shape[1:3])
+            terms["part"] = weights.part, part_loss(log_attention, shares)
+
+        if weights.consistency and len(streams) > 1:
+            activations = [activation_map(maps[name], *evidence[name]) for name in streams]
+            consistency = consistency_loss(activations, [maps[name] for name in streams])
+            terms["consistency"] = weights.consistency, consistency
+
+        total = torch.stack([weight * loss for weight, loss in terms.values()]).sum()
+        return {"total": total} | {name: loss.detach() for name, (_, loss) in terms.items()}

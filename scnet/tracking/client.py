@@ -1,0 +1,53 @@
+"""Reaching a tracking store: a server, or an SQLite file."""
+
+import os
+from pathlib import Path
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+
+from scnet.config.sources import without_password
+from scnet.errors import UserError
+
+SQLITE = "sqlite:///"
+
+
+def resolve_uri(uri: str) -> str:
+    if uri == "auto":
+        uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}mlflow.db"
+    return f"{SQLITE}{database.absolute()}" if (database := sqlite_file(uri)) else uri
+
+
+def sqlite_file(uri: str) -> Path | None:
+    return Path(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else None
+
+
+def connect(uri: str) -> MlflowClient:
+    """Creates an SQLite store if need be. A server is not contacted yet."""
+    uri = resolve_uri(uri)
+    try:
+        if (database := sqlite_file(uri)) is None:
+            return MlflowClient(uri, uri)
+        database.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{database}.lock"):  # two processes that create the tables at once both fail
+            return MlflowClient(uri, uri)
+    except Exception as error:  # SQLAlchemy's errors come through unwrapped
+        raise UserError(
+            without_password(f"tracking.uri {uri} cannot be used: {error}\n")
+            + "Give sqlite:///FILE, an MLflow server's http(s) address, or null."
+        ) from None
+
+
+def experiment_id(client: MlflowClient, name: str) -> str:
+    """Creates the experiment if need be. An SQLite store keeps its files beside it."""
+    if not client.get_experiment_by_name(name):
+        database = sqlite_file(client.tracking_uri)
+        try:
+            client.create_experiment(name, database and (database.parent / "mlruns").as_uri())
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+    experiment = client.get_experiment_by_name(name)
+    assert experiment
+    return experiment.experiment_id

@@ -1,0 +1,49 @@
+"""Choosing the model by validation. The test set chooses nothing."""
+
+from dataclasses import dataclass
+
+from scnet.config import flatten
+from scnet.console import say
+from scnet.data.protocol import Retrieval
+from scnet.evaluation.evaluate import Evaluator
+from scnet.evaluation.ranking import Scores
+from scnet.history import History
+from scnet.model.network import SCNet
+from scnet.tensors import Tensors, snapshot
+
+
+def deciding_setting(scores: Scores) -> str:
+    """Models are compared by cloth-changing mAP where the data has it, else by general mAP."""
+    return "cloth_changing" if "cloth_changing" in scores else next(iter(scores))
+
+
+def metric_names(split: str, scores: Scores) -> dict[str, float]:
+    return {key.replace(".", "/"): value for key, value in flatten({split: scores}).items()}
+
+
+@dataclass(frozen=True)
+class Best:
+    step: int
+    scores: Scores
+    weights: Tensors
+
+
+@dataclass
+class Selection:
+    network: SCNet
+    split: Retrieval | None
+    evaluator: Evaluator
+    history: History
+    best: Best | None = None
+
+    def validate(self, step: int) -> None:
+        if self.split is None:
+            return
+        scores = self.evaluator(self.network, self.split)
+        self.history.add(step, metric_names("val", scores))
+        setting = deciding_setting(scores)
+        improved = not self.best or scores[setting]["map"] > self.best.scores[setting]["map"]
+        if improved:
+            self.best = Best(step, scores, snapshot(self.network.state_dict()))
+        mark = ", the best so far" if improved else ""
+        say(f"step {step}: validation {setting} mAP {scores[setting]['map']:.1%}{mark}")
