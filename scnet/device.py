@@ -1,5 +1,7 @@
 """Which device does the work, and in which precision."""
 
+import ctypes
+import platform
 from pathlib import Path
 
 import torch
@@ -36,3 +38,12 @@ def device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return f"CPU ({torch.get_num_threads()} threads)"
+
+
+def keep_freed_memory() -> None:
+    """Has glibc reuse large blocks. By default each step maps its tensors anew, page by page."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_max, 0)
+        libc.mallopt(trim_threshold, 2**31 - 1)

@@ -7,6 +7,7 @@ import timm
 from torch import nn
 
 from scnet.errors import UserError
+from scnet.model.cpu_conv import use_matmul_convs
 
 
 def build_backbone(name: str, pretrained: bool) -> Any:
@@ -29,4 +30,5 @@ def build_backbone(name: str, pretrained: bool) -> Any:
             module.kernel_size = module.stride = 1
         elif hasattr(module, "filt"):  # an anti-aliasing blur
             module.stride = 1
+    use_matmul_convs(backbone)
     return backbone

@@ -7,11 +7,15 @@ from torch import Tensor
 
 from scnet.config import Config
 from scnet.data.loader import Batch
+from scnet.device import keep_freed_memory
 from scnet.model.objective import Objective
 from scnet.tensors import Tensors, section, snapshot
 
 
-def tune_backends(deterministic: bool) -> None:
+def tune_backends(device: torch.device, deterministic: bool) -> None:
+    if device.type == "cpu":
+        keep_freed_memory()
+        return
     if deterministic:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     torch.use_deterministic_algorithms(deterministic)
@@ -21,7 +25,7 @@ def tune_backends(deterministic: bool) -> None:
 class Engine:
     def __init__(self, objective: Objective, config: Config, device: torch.device) -> None:
         gpu = device.type == "cuda"
-        tune_backends(config.train.deterministic)
+        tune_backends(device, config.train.deterministic)
         self.network = objective.to(device).train().network
         self.parameters = dict(self.network.named_parameters())
         self.optimizer = torch.optim.Adam(

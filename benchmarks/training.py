@@ -1,0 +1,153 @@
+"""Training from decoding to the optimiser's step: literal, stock and scnet, side by side.
+
+On a GPU it takes the paper's size, on a CPU the `cpu` preset. Nothing is downloaded.
+"""
+
+import multiprocessing
+import os
+from argparse import ArgumentParser
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+import torch
+from torch.utils.data import DataLoader
+
+from benchmarks.literal import LiteralSCNet, PillowImages
+from scnet.cli.output import print_table
+from scnet.config import Config, load_config
+from scnet.data.figures import draw_figures
+from scnet.data.loader import pick_decoder
+from scnet.data.plan import Plan
+from scnet.data.prepare import prepare
+from scnet.data.store import Store
+from scnet.device import device_name, pick_device, pick_dtype
+from scnet.training.run import Run, train
+
+WINDOWS = 3
+"""Timed windows of each contender, after one that warms up. The median is reported."""
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    folder: Path
+    profile: Path | None
+
+
+def time_pytorch(job: Job, tuned: bool) -> tuple[float, float]:
+    """Samples a second, and the share of the time spent waiting for data."""
+    config, device, window = job.config, pick_device(), job.config.train.log_every
+    gpu = device.type == "cuda"
+    images = Store(job.folder / "store").split("train")
+    plan = Plan(images, config)
+    files = [
+        (job.folder / path, job.folder / "masks" / f"{Path(path).stem}.png", int(identity))
+        for path, identity in zip(images["path"].to_pylist(), plan.identity, strict=True)
+    ]
+    cores = len(os.sched_getaffinity(0))
+    loader = DataLoader(
+        PillowImages(files, (config.data.height, config.data.width)),
+        batch_sampler=[plan[step].rows.tolist() for step in range((WINDOWS + 1) * window)],
+        num_workers=min(cores, 14 if tuned else 4),
+        pin_memory=gpu,
+        multiprocessing_context="fork",
+    )
+    batches = iter(loader)
+    layout = torch.channels_last if tuned else torch.contiguous_format
+    # A CPU with no bf16 units is slower under AMP, so a tuned script leaves it off there.
+    dtype = pick_dtype(device) if tuned else torch.float32
+    torch.backends.cudnn.benchmark = tuned
+    model = LiteralSCNet(config, plan.identities).to(device, memory_format=layout)  # type: ignore[call-overload]
+    optimizer = torch.optim.Adam(model.parameters(), config.optimizer.lr, fused=tuned or None)
+    scaler = torch.amp.GradScaler(enabled=dtype == torch.float16)
+
+    timings = []
+    for _ in range(WINDOWS + 1):
+        began, waited = perf_counter(), 0.0
+        for _ in range(window):
+            asked = perf_counter()
+            batch = next(batches)
+            waited += perf_counter() - asked
+            raw, black, masks, identity = (x.to(device, non_blocking=True) for x in batch)
+            raw, black = (x.contiguous(memory_format=layout) for x in (raw, black))
+            optimizer.zero_grad()
+            with nullcontext() if dtype == torch.float32 else torch.autocast(device.type, dtype):
+                loss = model(raw, black, masks, identity)
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
+        loss.item()
+        elapsed = perf_counter() - began
+        timings.append((window * config.batch.size / elapsed, waited / elapsed))
+    speeds, waits = zip(*timings[1:], strict=True)
+    return median(speeds), median(waits)
+
+
+def time_scnet(job: Job) -> tuple[float, float]:
+    """The same two figures, as an ordinary run logs them."""
+    train(job.config, job.folder / "run")
+    run = Run(job.config, job.folder / "run")
+    logged = run.history.read()[0][1:]
+    if job.profile:
+        write_profile(run, job.profile)
+    return median(r["samples_per_second"] for r in logged), median(r["data_wait"] for r in logged)
+
+
+def write_profile(run: Run, path: Path) -> None:
+    engine = run.build_engine()
+    with torch.profiler.profile(
+        schedule=torch.profiler.schedule(wait=4, warmup=1, active=5)
+    ) as trace:
+        for batch in run.loader.batches(run.plan[step] for step in range(10)):
+            engine.step(batch, run.config.optimizer.lr)
+            trace.step()
+    trace.export_chrome_trace(str(path))
+
+
+def main() -> None:
+    device = pick_device()
+    gpu = device.type == "cuda"
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--config", nargs="+", default=["ltcc" if gpu else "cpu"])
+    parser.add_argument("--steps", type=int, default=50 if gpu else 5, help="in each window")
+    parser.add_argument("--decoder", default="auto")
+    parser.add_argument("--profile", type=Path, help="write a Chrome trace of scnet's step here")
+    args = parser.parse_args()
+
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        prepare(draw_figures(folder, train=77, test=0, size=(256, 128)), folder / "store")
+        overrides = {
+            "data": {"store": str(folder / "store"), "decoder": args.decoder},
+            "train": {"log_every": args.steps, "max_steps": (WINDOWS + 1) * args.steps},
+            "train.checkpoint_every": 10**9,
+            "model.pretrained": False,
+            "tracking.uri": None,
+        }
+        job = Job(config := load_config(*args.config, overrides=overrides), folder, args.profile)
+        # A process each, so that none inherits another's settings, caches or memory.
+        spawn = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
+            results = {
+                "literal": pool.submit(time_pytorch, job, tuned=False).result(),
+                "stock": pool.submit(time_pytorch, job, tuned=True).result(),
+                "scnet": pool.submit(time_scnet, job).result(),
+            }
+
+    print(
+        f"{device_name(device)}, torch {torch.__version__}, {config.model.backbone}, "
+        f"{config.data.height}x{config.data.width}, batch {config.batch.size}, "
+        f"scnet's decoder: {pick_decoder(config.data.decoder)}"
+    )
+    ours = results["scnet"][0]
+    rows = ([n, f"{v:,.2f}", f"{wait:.1%}", f"{ours / v:.2f}x"] for n, (v, wait) in results.items())
+    print_table(["", "samples/s", "data wait", "scnet is"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+import os
+
+os.environ |= {"HF_HUB_OFFLINE": "1", "MLFLOW_DISABLE_TELEMETRY": "true", "OMP_NUM_THREADS": "1"}
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from hypothesis import settings
+
+from scnet.cli import main
+from scnet.config import dump_config, load_config
+from scnet.data.figures import draw_figures
+from scnet.data.prepare import prepare
+from scnet.training.run import train
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("SCNET_SHARED_DIR", Path(__file__).parents[2] / "shared"))
+    if not folder.is_dir():
+        pytest.skip("needs the folder of outside data (SCNET_SHARED_DIR)")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def figures(tmp_path_factory):
+    """A manifest of 12 training and 6 test people, with 6 images each."""
+    return draw_figures(tmp_path_factory.mktemp("figures"), 12, 6, outfits=2, size=(80, 40))
+
+
+@pytest.fixture(scope="session")
+def store(figures, tmp_path_factory):
+    return prepare(figures, tmp_path_factory.mktemp("stores") / "figures")
+
+
+@pytest.fixture(scope="session")
+def tiny(store):
+    """Makes the config of a run of 18 steps, 9 to an epoch."""
+
+    def make(changes=None):
+        overrides = {
+            "data": {"store": str(store.path), "workers": 1},
+            "batch": {"identities": 4, "instances": 2},
+            "train": {"epochs": 2, "log_every": 3, "checkpoint_every": 6, "device": "cpu"},
+            "tracking": {"uri": None},
+        }
+        return load_config("cpu", "demo", overrides=overrides | (changes or {}))
+
+    return make
+
+
+@pytest.fixture
+def tiny_file(tiny, tmp_path):
+    def write(changes=None):
+        (tmp_path / "tiny.yaml").write_text(dump_config(tiny(changes)))
+        return tmp_path / "tiny.yaml"
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def finished(tiny, tmp_path_factory):
+    """The folder of an unbroken `tiny` run."""
+    out = tmp_path_factory.mktemp("runs") / "finished"
+    train(tiny(), out)
+    return out
+
+
+@pytest.fixture
+def scnet(capsys):
+    """Runs the command line in this process."""
+
+    def run(*words):
+        capsys.readouterr()
+        status = main([str(word) for word in words])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return run

@@ -1,0 +1,44 @@
+import json
+import shutil
+
+import pytest
+
+from scnet.data import store as store_module
+from scnet.data.prepare import prepare
+from scnet.data.store import Store
+from scnet.errors import UserError
+
+
+def test_jpegs_are_stored_byte_for_byte_across_shards(figures, store, tmp_path, monkeypatch):
+    monkeypatch.setattr(store_module, "SHARD_BYTES", 1)
+    monkeypatch.setattr("scnet.data.ingest.CHUNK_IMAGES", 25)
+    sharded = prepare(figures, tmp_path / "store")
+    assert len(list(sharded.path.glob("shard-*"))) == 5
+    assert sharded.fingerprint == store.fingerprint
+    paths = sharded.index["path"].to_pylist()
+    for path, stored in zip(paths, sharded.encoded("image", range(len(paths))), strict=True):
+        assert stored.tobytes() == (figures.parent / path).read_bytes()
+
+
+@pytest.mark.parametrize("folder", ["images", "masks"])
+def test_the_fingerprint_follows_the_content(figures, store, tmp_path, folder):
+    source = shutil.copytree(figures.parent, tmp_path / "copy")
+    first, second, *_ = sorted((source / folder).iterdir())
+    shutil.copy(first, second)
+    assert prepare(source, tmp_path / "store").fingerprint != store.fingerprint
+
+
+@pytest.mark.parametrize("name", ["store.json", "index.arrow", "shard-00000.arrow"])
+@pytest.mark.parametrize("harm", ["cut", "gone"])
+def test_a_damaged_store_is_named_as_such(store, tmp_path, name, harm):
+    path = shutil.copytree(store.path, tmp_path / "store") / name
+    path.unlink() if harm == "gone" else path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(UserError, match="is damaged"):
+        Store(path.parent)
+
+
+def test_a_store_from_a_newer_release_is_named_as_such(store, tmp_path):
+    header = shutil.copytree(store.path, tmp_path / "store") / "store.json"
+    header.write_text(json.dumps(json.loads(header.read_text()) | {"version": 2}))
+    with pytest.raises(UserError, match=r"version 2 .* Upgrade"):
+        Store(header.parent)

@@ -1,0 +1,86 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.functional import conv2d
+
+from scnet.config import ModelConfig
+from scnet.errors import UserError
+from scnet.model.backbone import build_backbone
+from scnet.model.cpu_conv import MatmulConv, winograd
+from scnet.model.inputs import ERASE_FILL, Inputs
+from scnet.model.network import SCNet
+from scnet.model.saved import load_model
+
+
+def test_resnet50_gives_the_papers_map():
+    backbone = build_backbone("resnet50.tv_in1k", pretrained=False).to("meta")
+    assert backbone.forward_features(torch.empty(2, 3, 384, 192, device="meta")).shape == (
+        2,
+        2048,
+        24,
+        12,
+    )
+    assert all(
+        conv.dilation == (1, 1)
+        for conv in backbone.modules()
+        if hasattr(conv, "dilation") and hasattr(conv, "weight")
+    )
+
+
+def test_missing_pretrained_weights_are_an_error():
+    with pytest.raises(UserError, match="could not be had"):
+        build_backbone("resnet14t.c3_in1k", pretrained=True)
+
+
+@given(st.integers(1, 3), st.integers(1, 14), st.integers(1, 14))
+def test_winograd_equals_the_plain_convolution(count, height, width):
+    torch.manual_seed(0)
+    maps = torch.randn(count, height, width, 5, requires_grad=True)
+    kernel = torch.randn(7, 5, 3, 3, requires_grad=True)
+    plain = conv2d(maps.permute(0, 3, 1, 2), kernel, padding=1).permute(0, 2, 3, 1)
+    pull = torch.randn_like(plain)
+    ours, theirs = (
+        (y, *torch.autograd.grad(y, (maps, kernel), pull)) for y in (winograd(maps, kernel), plain)
+    )
+    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=5e-4)
+
+
+def test_each_switched_convolution_of_resnet50_keeps_its_values():
+    convs = [m for m in build_backbone("resnet50", False).modules() if isinstance(m, MatmulConv)]
+    assert {conv.kernel_size for conv in convs} == {(1, 1), (3, 3)}
+    for conv in convs:
+        maps = torch.randn(2, conv.in_channels, 24, 12)
+        torch.testing.assert_close(
+            conv(maps), conv2d(maps, conv.weight, padding=conv.padding), atol=1e-4, rtol=1e-4
+        )
+
+
+def test_a_part_target_is_the_share_of_the_cell_that_it_covers():
+    masks = torch.tensor([[[1, 1, 0, 10], [1, 9, 7, 8]]], dtype=torch.uint8)
+    shares = Inputs((0, 0, 0), (1, 1, 1)).part_shares(masks, 1, 2)
+    assert shares.tolist() == [[[[0.75, 0.25, 0, 0], [0, 0, 0.25, 0.25]]]]
+
+
+def test_erasing_fills_the_box_alone():
+    erased = Inputs((0, 0, 0), (1, 1, 1)).erase(
+        torch.zeros(2, 5, 4, 3), torch.tensor([[1, 2, 3, 4], [2, 2, 2, 2]])
+    )
+    expected = torch.zeros(2, 5, 4, 3)
+    expected[0, 1:3, 2:4] = torch.tensor(ERASE_FILL)
+    assert torch.equal(erased, expected)
+
+
+def test_an_image_and_its_mirror_get_one_unit_embedding():
+    network = SCNet(ModelConfig("test_resnet"), 3).eval()
+    images = torch.randint(256, (3, 64, 32, 3), dtype=torch.uint8)
+    torch.testing.assert_close(network.embed(images), network.embed(images.flip(2)))
+    torch.testing.assert_close(network.embed(images).norm(dim=1), torch.ones(3))
+
+
+def test_a_model_file_with_a_flipped_bit_is_refused(finished, tmp_path):
+    data = bytearray((finished / "model.safetensors").read_bytes())
+    data[-100] ^= 1
+    (tmp_path / "m.safetensors").write_bytes(data)
+    with pytest.raises(UserError, match="damaged"):
+        load_model(tmp_path / "m.safetensors")
