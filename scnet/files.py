@@ -61,5 +61,5 @@ class Format:
                         f"{source} is in version {version} of the {self.name} format, and this "
                         f"release reads up to version {self.version}. Upgrade scnet-reid."
                     )
-                return fields
+                return {str(key): value for key, value in fields.items()}
         raise ValueError(f"it has no {self.name} header")

@@ -128,7 +128,7 @@ class Retrieval:
 
     def answerable(self) -> dict[str, tuple[int, int]]:
         """For each setting, how many queries have a match, and how many take part."""
-        counts = {}
+        counts: dict[str, tuple[int, int]] = {}
         for contest in self.contests():
             found = dict.fromkeys((setting.name for setting in contest.settings), 0)
             for block in self.candidates(contest, 256):
@@ -139,12 +139,12 @@ class Retrieval:
 
     def require_matches(self, what: str) -> None:
         """Refuses labels under which nothing could be scored, naming the cause."""
-        view = self.protocol.view
+        view, (asking, offered) = self.protocol.view, self.labels["identity"]
         if not len(self.query) or not len(self.gallery):
             cause = f"it has {len(self.query)} queries and {len(self.gallery)} gallery images"
         elif any(found for found, _ in self.answerable().values()):
             return
-        elif not np.isin(*self.labels["identity"]).any():
+        elif not np.isin(asking, offered).any():
             cause = "no query's identity is in the gallery"
         else:
             cause = (

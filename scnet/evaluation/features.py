@@ -17,7 +17,7 @@ SIDES = ("query", "gallery")
 def read_pairs(path: Path) -> dict[str, list[np.ndarray]]:
     """The query's and the gallery's array of each kind."""
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
+        with path.open("rb") as raw, np.lib.npyio.NpzFile(raw, allow_pickle=False) as file:
             pairs = {}
             for kind in "features", "identity", "camera", "outfit":
                 missing = [key for side in SIDES if (key := f"{side}_{kind}") not in file]

@@ -44,7 +44,9 @@ def experiment_id(client: MlflowClient, name: str) -> str:
     if not client.get_experiment_by_name(name):
         database = sqlite_file(client.tracking_uri)
         try:
-            client.create_experiment(name, database and (database.parent / "mlruns").as_uri())
+            client.create_experiment(
+                name, (database.parent / "mlruns").as_uri() if database else None
+            )
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
