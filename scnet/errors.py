@@ -1,6 +1,7 @@
 """Errors that the command line shows as a few lines, with no traceback."""
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 
 
 class ScnetError(Exception):
@@ -13,6 +14,14 @@ class UserError(ScnetError):
     """Something that the user gave is wrong. The message names the cause and the fix."""
 
     status = 2
+
+
+def require_extra(extra: str, module: str) -> None:
+    if not find_spec(module):
+        raise UserError(
+            f"This needs {module}, which is not installed. "
+            f"In scnet's folder, run: pip install '.[{extra}]'"
+        )
 
 
 def listing(lines: Sequence[object], most: int | None = 10) -> str:

@@ -28,3 +28,19 @@ PARTS = {
 
 CLOTHING = set(Label) - {Label.BACKGROUND, Label.HEAD, Label.LEGS, Label.ARMS}
 """What the black image hides."""
+
+COLOURS = (
+    (0, 0, 0),
+    (240, 200, 60),
+    (70, 130, 220),
+    (60, 180, 150),
+    (40, 140, 70),
+    (130, 100, 220),
+    (150, 190, 60),
+    (220, 80, 70),
+    (150, 220, 160),
+    (160, 200, 245),
+    (150, 110, 70),
+    (220, 130, 190),
+)
+"""How each label is drawn."""

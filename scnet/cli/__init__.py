@@ -13,7 +13,7 @@ from scnet.config.sources import check_keys
 from scnet.console import console
 from scnet.errors import ScnetError, UserError
 
-COMMANDS = ("demo", "prepare", "inspect", "train", "evaluate", "score")
+COMMANDS = ("demo", "prepare", "inspect", "parse", "train", "evaluate", "score")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -29,7 +29,7 @@ def build_parser() -> argparse.ArgumentParser:
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
         module.configure(command)
-        command.set_defaults(run=module.run, parser=command)
+        command.set_defaults(run=module.run, prog=command.prog)
     return parser
 
 
@@ -57,4 +57,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 def reject(args: argparse.Namespace, unknown: list[str]) -> None:
     if "config" in args:
         check_keys([word[2:].partition("=")[0] for word in unknown if word.startswith("--")])
-    raise UserError(f"Unknown arguments: {' '.join(unknown)}. See `{args.parser.prog} --help`.")
+    raise UserError(f"Unknown arguments: {' '.join(unknown)}. See `{args.prog} --help`.")

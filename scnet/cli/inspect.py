@@ -2,15 +2,28 @@
 
 import json
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import Any
 
-from scnet.cli.options import add_json
+from scnet.cli.options import add_json, add_show_faces
 from scnet.cli.output import print_table
+from scnet.config import load_config
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("store", metavar="STORE")
     add_json(parser)
+    parser.add_argument(
+        "--sheet", type=Path, metavar="FILE.png", help="draw images, parts and black images"
+    )
+    add_show_faces(parser)
+    parser.add_argument(
+        "--config",
+        nargs="+",
+        default=[],
+        metavar="PRESET_OR_FILE",
+        help="the sheet's size and augmentation",
+    )
 
 
 def print_summary(summary: dict[str, Any]) -> None:
@@ -29,7 +42,12 @@ def run(args: Namespace) -> None:
     from scnet.data.store import Store
     from scnet.data.summary import summarise
 
-    summary = summarise(Store(args.store))
+    store = Store(args.store)
+    if args.sheet:
+        from scnet.report.sheet import write_sheet
+
+        write_sheet(store, load_config(*args.config), args.sheet, args.show_faces)
+    summary = summarise(store)
     if args.json:
         print(json.dumps(summary, indent=2))
     else:

@@ -21,6 +21,10 @@ def add_device(parser: ArgumentParser) -> None:
     parser.add_argument("--device", choices=get_args(schema.Device), default="auto")
 
 
+def add_show_faces(parser: ArgumentParser) -> None:
+    parser.add_argument("--show-faces", action="store_true", help="do not pixelate heads")
+
+
 def add_config(parser: ArgumentParser) -> None:
     """`--config`, and one option for each key, with its docstring for help."""
     parser.add_argument(

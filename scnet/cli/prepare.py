@@ -2,6 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+from scnet.cli.parse import DEFAULT_PARSER, add_parser
+
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE", help="a data set's folder, or a manifest")
@@ -15,6 +17,14 @@ def configure(parser: ArgumentParser) -> None:
         help="the masks' labels (default: told by where they lie)",
     )
     parser.add_argument("--skip-bad", action="store_true", help="leave out files that are unusable")
+    add_parser(parser, "make the training images' masks with", nargs="?", const=DEFAULT_PARSER)
+    parser.add_argument(
+        "--test-share",
+        type=float,
+        default=0.25,
+        metavar="X",
+        help="of the identities, for data that has no split (default: %(default)s)",
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace an existing store")
 
 
@@ -23,6 +33,6 @@ def run(args: Namespace) -> None:
     from scnet.data.prepare import prepare
     from scnet.data.summary import summarise
 
-    options = ("layout", "masks", "mask_scheme", "skip_bad", "overwrite")
+    options = ("layout", "masks", "mask_scheme", "parser", "test_share", "skip_bad", "overwrite")
     store = prepare(args.source, args.store, **{name: getattr(args, name) for name in options})
     print_summary(summarise(store))

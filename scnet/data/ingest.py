@@ -14,7 +14,7 @@ import pyarrow as pa
 from scnet.console import progress
 from scnet.data.ahead import map_ahead
 from scnet.data.images import BadFileError, read_file, storable
-from scnet.data.layouts.records import Problem, Record
+from scnet.data.layouts.records import Problem, Record, printable
 from scnet.data.masks import storable_mask
 from scnet.data.store import INDEX_SCHEMA, SHARD_SCHEMA, Chunk
 
@@ -34,9 +34,8 @@ def ingest_one(root: str, scheme: str | None, record: Record) -> Row:
             raise BadFileError(f"its mask {record.mask} {error}") from None
     elif scheme and record.split == "train":
         raise BadFileError("has no mask of its own")
-    name = os.fsencode(record.path).decode(errors="replace")
     digest = hashlib.sha256(image).digest()[:16]
-    return name, *record[1:-1], *shape, mask is not None, digest, image, mask
+    return printable(record.path), *record[1:-1], *shape, mask is not None, digest, image, mask
 
 
 def ingest_chunk(

@@ -7,33 +7,35 @@ from scnet.data.layouts.records import Record, stem, walk
 from scnet.errors import UserError
 
 
-def attach_masks(records: list[Record], folder: Path) -> list[Record]:
+def attach_masks(root: Path, records: list[Record], folder: Path) -> list[Record]:
     """Gives `a/b/c.jpg` the first of `a/b/c.png`, `b/c.png` and `c.png` that the folder holds.
 
-    A mask that would fit two images goes to neither.
+    A mask that would fit two images goes to neither, except that the SCNet authors' `processed`
+    folders are known to be of the training images.
     """
     if not folder.is_dir():
         raise UserError(f"There is no folder of masks at {folder}.")
     files = {stem(path): path for path in walk(folder) if path.lower().endswith(".png")}
+    depth = max((path.count("/") for path in files), default=0) + 1
+    above, inside = root.resolve().as_posix(), folder.absolute()
 
     def find(path: str) -> str | None:
-        key = stem(path)
-        while key and key not in files:
-            key = key.partition("/")[2]
-        return files.get(key)
+        parts = f"{above}/{stem(path)}".split("/")[-depth:]
+        keys = ("/".join(parts[start:]) for start in range(len(parts)))
+        return next((files[key] for key in keys if key in files), None)
 
     found = {record.path: find(record.path) for record in records}
+    if folder.name.lower() == "processed":
+        training = {record.path for record in records if record.split == "train"}
+        taken = {found[path] for path in training}
+        found = {
+            path: mask for path, mask in found.items() if path in training or mask not in taken
+        }
     claims = Counter(found.values())
-    prefix = folder.absolute()
-    masked = [
-        record._replace(mask=f"{prefix}/{mask}")
-        if (mask := found[record.path]) and claims[mask] == 1
-        else record
-        for record in records
-    ]
-    if not any(record.mask for record in masked):
+    owned = {path: f"{inside}/{mask}" for path, mask in found.items() if mask and claims[mask] == 1}
+    if not owned:
         raise UserError(
             f"No mask in {folder} belongs to exactly one image. The mask of {records[0].path} "
             f"would be {folder / stem(records[0].path)}.png."
         )
-    return masked
+    return [Record(*record[:-1], owned.get(record.path)) for record in records]

@@ -6,10 +6,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from scnet.console import say, warn
+from scnet.data.assign import assign_splits
+from scnet.data.audit import audit
 from scnet.data.images import BadFileError, read_file
 from scnet.data.ingest import ingest
 from scnet.data.layouts import recognise
-from scnet.data.layouts.records import Problem, Record, child
+from scnet.data.layouts.records import MASK_FOLDERS, Problem, Record, child
 from scnet.data.mask_files import attach_masks
 from scnet.data.masks import read_indices
 from scnet.data.scheme_check import choose_scheme
@@ -62,6 +64,22 @@ def settle_scheme(root: Path, records: list[Record], stated: str | None) -> str 
     return choose_scheme(sample, stated) if sample else stated or "scnet"
 
 
+def without_repeats(records: list[Record], problems: list[Problem]) -> list[Record]:
+    first: dict[tuple[str, str | None], Record] = {}
+    for record in records:
+        if first.setdefault((record.path, record.split), record) is not record:
+            problems.append(Problem(record.path, "is listed twice"))
+    return list(first.values())
+
+
+def with_parsed_masks(root: Path, records: list[Record], parser: str, folder: Path) -> list[Record]:
+    from scnet.data.parsing import parse_files  # brings in torch
+
+    training = [record.path for record in records if record.split == "train"]
+    masks, _ = parse_files(root, training, folder, parser)  # `ingest` lists the bad images
+    return [record._replace(mask=masks.get(record.path)) for record in records]
+
+
 def prepare(
     source: str | Path,
     store: str | Path,
@@ -69,34 +87,53 @@ def prepare(
     layout: str | None = None,
     masks: str | Path | None = None,
     mask_scheme: str | None = None,
+    parser: str | None = None,
+    test_share: float = 0.25,
     skip_bad: bool = False,
     overwrite: bool = False,
 ) -> Store:
     """What `scnet prepare` does."""
+    if parser and (masks or mask_scheme):
+        raise UserError(
+            "`--parser` makes the masks, so give neither `--masks` nor `--mask-scheme`."
+        )
     target = Path(store).resolve()
     check_target(target, overwrite)
     kind, start = recognise(Path(source), layout)
     root = start.parent if start.is_file() else start
-    found = list(kind.read(start))
-    records = [item for item in found if isinstance(item, Record)]
-    problems = [item for item in found if isinstance(item, Problem)]
+    records: list[Record] = []
+    problems: list[Problem] = []
+    for item in kind.read(start):
+        records.append(item) if isinstance(item, Record) else problems.append(item)
     if not records:
         raise UserError(f"{start} has no usable images as `{kind.name}`.\n{listing(problems)}")
-    say(f"{len(records):,} images in the layout `{kind.name}`")
-    if folder := masks or (start == root and child(root, "masks")):
-        records = attach_masks(records, Path(folder))
+    remark = f"; {kind.remark}" if kind.remark else ""
+    say(f"{len(records):,} images in {start}, in the layout `{kind.name}`{remark}")
+    records = assign_splits(without_repeats(records, problems), test_share)
+
+    if parser:
+        folder = target.with_name(f"{target.name}.masks")
+        records, mask_scheme = with_parsed_masks(root, records, parser, folder), "scnet"
+    elif masks:
+        records = attach_masks(root, records, Path(masks))
+    elif not any(r.mask for r in records) and (own := child(root, "|".join(MASK_FOLDERS))):
+        say(f"masks are taken from {own}")
+        records = attach_masks(root, records, own)
     scheme = settle_scheme(root, records, mask_scheme)
 
     with staged(target) as draft:
         index, masks_digest = write_shards(draft, ingest(root, records, scheme, problems))
         if problems and not (skip_bad and len(index)):
             raise UserError(
-                f"{len(problems):,} of {len(found):,} images cannot be used:\n"
+                f"{len(problems):,} of {len(index) + len(problems):,} images cannot be used:\n"
                 f"{listing(problems, None)}\nMend them, or give `--skip-bad` to leave them out."
             )
         if problems:
             warn(f"left out, and recorded in {HEADER}:\n{listing(problems)}")
+        audit(index, kind)
         skipped = [problem._asdict() for problem in problems]
         notes = {"layout": kind.name, "mask_scheme": scheme, "skipped": skipped}
         write_index(draft, index, masks_digest, kind.protocol, notes)
+    if scheme is None:
+        say("There are no masks, so this store trains `baseline`. For SCNet, add `--parser`.")
     return Store(store)

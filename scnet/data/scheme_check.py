@@ -1,6 +1,8 @@
 """Telling a mask's label scheme by where its labels lie."""
 
 from collections.abc import Iterable
+from itertools import combinations
+from math import comb
 
 import numpy as np
 
@@ -16,23 +18,24 @@ PASCAL = bytes(
 
 LEAD = 0.05
 """By how much one scheme's fit must pass another's to decide between them."""
-LEAST_FIT = 0.4
+LEAST_FIT = 0.1
 
 
 def fit(labels: np.ndarray, table: bytes) -> float:
-    """The share of these that hold: each part is there, head on top, body in order, feet lowest."""
+    """From 0 to 1: how well a mask read by `table` shows head, upper body, lower body and feet.
+
+    Each pair of parts in that order counts for it, and each out of order twice against. A part
+    that is missing, as in a picture cut at the waist, counts neither way.
+    """
     if labels.max() >= len(table):
         return 0.0
     stored = np.frombuffer(table, np.uint8)[labels.astype(np.uint8)]
-    heights = {}
-    for name, members in PARTS.items():
-        rows = np.isin(stored, list(members)).nonzero()[0]
-        if len(rows):
-            heights[name] = rows.mean()
-    order = sorted(heights, key=heights.__getitem__)
-    body = [name for name in order if name in ("upper", "lower")]
-    in_place = (order[:1] == ["head"]) + (body == ["upper", "lower"]) + (order[-1:] == ["feet"])
-    return (len(order) + in_place) / (len(PARTS) + 3)
+    if 2 * np.count_nonzero(stored == Label.HEAD) > np.count_nonzero(stored):
+        return 0.0
+    rows = (np.isin(stored, list(members)).nonzero()[0] for members in PARTS.values())
+    heights = [part.mean() for part in rows if len(part)]
+    votes = sum(1 if above < below else -2 for above, below in combinations(heights, 2))
+    return max(0, votes) / comb(len(PARTS), 2)
 
 
 def choose_scheme(sample: Iterable[np.ndarray], stated: str | None) -> str:

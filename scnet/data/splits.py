@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from scnet.data.protocol import Retrieval, codes
 from scnet.data.store import Store
@@ -19,10 +20,9 @@ class Splits:
 
 def draw_identities(images: pa.Table, share: float) -> np.ndarray:
     """Marks the images of `share` of the identities, two at least. Always the same ones."""
-    identity = codes(images["identity"])
-    count = identity.max() + 1
-    drawn = np.random.default_rng(0).permutation(count)[: max(2, round(share * count))]
-    return np.isin(identity, drawn)
+    names = pc.unique(images["identity"]).sort()
+    drawn = np.random.default_rng(0).permutation(len(names))[: max(2, round(share * len(names)))]
+    return pc.is_in(images["identity"], names.take(drawn)).to_numpy()
 
 
 def draw_queries(images: pa.Table) -> np.ndarray:
@@ -66,5 +66,7 @@ def require_masks(images: pa.Table, why: str) -> None:
         raise UserError(
             f"{why}, and {len(bare):,} of {len(images):,} images have none:\n"
             f"{listing(bare['path'].to_pylist(), 3)}\n"
-            "Prepare the store with `--masks DIR`, or train `--config baseline`, which needs none."
+            "Prepare the store again with `--parser` to have masks made for the training images, "
+            "or with `--masks DIR`; `scnet parse` makes them for all images. "
+            "`--config baseline` needs none."
         )

@@ -9,7 +9,7 @@ def read(root: Path) -> Found:
     return by_name(
         root,
         {"train": "train", "query": "query", "gallery": "test"},
-        r"(?P<identity>\d+)_(?P<outfit>\d+)_c(?P<camera>\d+)_\d+",
+        r"(?P<identity>\d+)_(?P<outfit>\d+)_c(?P<camera>\d+)_\d+\.",
         "144_1_c11_011239.png",
     )
 

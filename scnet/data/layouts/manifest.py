@@ -13,21 +13,12 @@ import pyarrow.parquet as pq
 from charset_normalizer import from_bytes
 
 from scnet.console import warn
-from scnet.data.layouts.records import Found, Layout, Problem, Record
-from scnet.data.store import SPLITS
+from scnet.data.layouts.records import SPLIT_NAMES, Found, Layout, Problem, Record
 from scnet.errors import UserError
 
 REQUIRED = ("path", "identity")
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50
-SPLIT_NAMES = {name: name for name in (*SPLITS, "val", "test")} | {
-    "training": "train",
-    "valid": "val",
-    "validation": "val",
-    "probe": "query",
-    "test_query": "query",
-    "test_gallery": "gallery",
-}
 
 Rows = Iterator[tuple[str, list[str]]]
 """Where each row stands, and its cells. The header comes first."""
@@ -114,4 +105,4 @@ def read(path: Path) -> Found:
             yield Record(**{**row, "split": split})  # type: ignore[arg-type]
 
 
-LAYOUT = Layout("manifest", (), read)
+LAYOUT = Layout("manifest", ("manifest.csv|manifest.tsv|manifest.parquet",), read)

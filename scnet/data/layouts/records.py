@@ -5,12 +5,23 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scnet.data.images import SUFFIXES
 from scnet.data.protocol import Protocol
+from scnet.data.store import SPLITS
+from scnet.errors import UserError
 
 CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
+SPLIT_NAMES = {name: name for name in (*SPLITS, "val", "test")} | {
+    "training": "train",
+    "valid": "val",
+    "validation": "val",
+    "probe": "query",
+    "test_query": "query",
+    "test_gallery": "gallery",
+}
+MASK_FOLDERS = ("masks", "processed")
 NOTES = (".txt", ".md", ".csv", ".json", ".xml", ".yaml", ".mat", ".pdf", ".zip", ".parquet")
 
 
@@ -30,7 +41,7 @@ class Problem(NamedTuple):
     cause: str
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.cause}"
+        return printable(f"{self.path}: {self.cause}")
 
 
 Found = Iterator[Record | Problem]
@@ -44,7 +55,14 @@ class Layout:
     read: Callable[[Path], Found]
     protocol: Protocol = field(default_factory=Protocol)
     published: dict[str, tuple[int | None, int | None]] = field(default_factory=dict)
-    """Identities and images of each split, where they are known."""
+    """Identities and images of each split, or of `all`, where they are known."""
+    remark: str = ""
+    """What the reader leaves out on purpose."""
+
+
+def printable(name: str) -> str:
+    """A file's name, even one that is not UTF-8, as text that can be stored."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def is_clutter(name: str) -> bool:
@@ -97,17 +115,36 @@ def stem(path: str) -> str:
     return path
 
 
-def by_name(
-    root: Path, folders: dict[str, str], pattern: str, example: str, depth: int = 1
-) -> Found:
+def by_name(root: Path, folders: dict[str, str], pattern: str, example: str) -> Found:
     """Records of the files in each split's folder, labelled by the named groups of `pattern`.
 
-    The pattern sees the last `depth` parts of a path alone, never the folders above.
+    The pattern sees the path within that folder, never the folders above it.
     """
     matcher = re.compile(pattern, re.IGNORECASE)
     for split, folder in folders.items():
+        depth = folder.count("/") + 1
         for path in walk(root, folder):
-            if match := matcher.match("/".join(path.split("/")[-depth:])):
+            if match := matcher.match(path.split("/", depth)[-1]):
                 yield Record(path, split, **match.groupdict())
             else:
                 yield Problem(path, f"is not named like {example}")
+
+
+def amend(found: Found, change: Callable[[Record], dict[str, Any]]) -> Found:
+    for item in found:
+        yield item._replace(**change(item)) if isinstance(item, Record) else item
+
+
+def numbered_apart(found: Found) -> Found:
+    """For sets whose training and test people have the same numbers."""
+    return amend(
+        found, lambda r: {"identity": f"{'train' if r.split == 'train' else 'test'}-{r.identity}"}
+    )
+
+
+def list_lines(root: Path, name: str) -> list[str]:
+    """The lines of a list that comes with a data set."""
+    if (path := child(root, name)) is None:
+        raise UserError(f"{root / name} is missing. It is part of the data set's download.")
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    return [line.strip() for line in lines if line.strip()]
