@@ -64,6 +64,7 @@ def test_parquet_labels_may_be_of_any_type(tmp_path):
         ("camera", "identity", "`identity` twice"),
         ("007", "", "line 2: has no identity"),
         ("007", "Ng, Zoë", "line 2: has 5 cells"),
+        ("007", "007\0", "control character"),
         ("7,1,train", "7,1,trian", "split 'trian'"),
         ("Zoë,2", "zoë,2", "letter case"),
         ("b.jpg", "a.jpg", "a.jpg: is listed twice"),

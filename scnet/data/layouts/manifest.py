@@ -19,6 +19,7 @@ from scnet.errors import UserError
 REQUIRED = ("path", "identity")
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50
+CONTROL = re.compile(r"[\x00-\x1f\u200b\ufeff]")
 
 Rows = Iterator[tuple[str, list[str]]]
 """Where each row stands, and its cells. The header comes first."""
@@ -86,6 +87,8 @@ def read(path: Path) -> Found:
             yield Problem(where, f"has {len(cells)} cells under a header of {len(header)}")
         elif missing := [name for name in needed if name not in row]:
             yield Problem(where, f"has no {missing[0]}")
+        elif odd := [cell for cell in row.values() if CONTROL.search(cell)]:
+            yield Problem(where, f"has a control character in {odd[0]!r}")
         elif "split" in row and not split:
             yield Problem(
                 where, f"has split {row['split']!r}, not train, val, test, query or gallery"
