@@ -26,7 +26,8 @@ from scnet.data.plan import Plan
 from scnet.data.prepare import prepare
 from scnet.data.store import Store
 from scnet.device import device_name, pick_device, pick_dtype
-from scnet.training.run import Run, train
+from scnet.training import train
+from scnet.training.run import Run
 
 WINDOWS = 3
 """Timed windows of each contender, after one that warms up. The median is reported."""
@@ -103,7 +104,7 @@ def write_profile(run: Run, path: Path) -> None:
     with torch.profiler.profile(
         schedule=torch.profiler.schedule(wait=4, warmup=1, active=5)
     ) as trace:
-        for batch in run.loader.batches(run.plan[step] for step in range(10)):
+        for batch in run.batches(0, 10):
             engine.step(batch, run.config.optimizer.lr)
             trace.step()
     trace.export_chrome_trace(str(path))

@@ -8,12 +8,24 @@ class ScnetError(Exception):
     """The work could not go on. The message names the cause."""
 
     status = 1
+    on_all_ranks = False
+    """Whether every rank of the job raises this same error."""
 
 
 class UserError(ScnetError):
     """Something that the user gave is wrong. The message names the cause and the fix."""
 
     status = 2
+
+
+class StoppedError(ScnetError):
+    """A signal asked the run to stop, and it has saved. The status is EX_TEMPFAIL: try again."""
+
+    status = 75
+
+
+class LostRankError(ScnetError):
+    """Another rank is gone. The cause, if it had time to give one, is in that rank's error."""
 
 
 def require_extra(extra: str, module: str) -> None:

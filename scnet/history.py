@@ -2,11 +2,15 @@
 
 import json
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from scnet.files import write_text
+
+Recorder = Callable[[int, dict[str, float]], None]
+"""Takes a step and what was measured at it."""
 
 
 @dataclass(frozen=True)

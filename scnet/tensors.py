@@ -1,7 +1,7 @@
 """Named tensors with a header, in one checksummed safetensors file. No pickle is involved."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,16 @@ from scnet.files import Format, atomic
 Tensors = dict[str, Tensor]
 
 
-def snapshot(tensors: Mapping[str, Tensor], prefix: str = "") -> Tensors:
+def snapshot(tensors: Iterable[tuple[str, Tensor]]) -> Tensors:
     """Contiguous copies on the host, which later steps leave alone."""
-    return {
-        prefix + name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
-        for name, tensor in tensors.items()
+    plain = torch.contiguous_format
+    copies = {
+        name: tensor.detach().to("cpu", non_blocking=True, copy=True, memory_format=plain)
+        for name, tensor in tensors
     }
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()  # one wait for all the copies, which go to pinned memory
+    return copies
 
 
 def section(tensors: Tensors, prefix: str) -> Tensors:

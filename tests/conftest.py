@@ -1,6 +1,9 @@
 import os
+import socket
+import sys
 
 os.environ |= {"HF_HUB_OFFLINE": "1", "MLFLOW_DISABLE_TELEMETRY": "true", "OMP_NUM_THREADS": "1"}
+os.environ["PATH"] += os.pathsep + os.path.dirname(sys.executable)  # noqa: PTH120
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 from pathlib import Path
@@ -14,7 +17,7 @@ from scnet.cli import main
 from scnet.config import dump_config, load_config
 from scnet.data.figures import draw_figures
 from scnet.data.prepare import prepare
-from scnet.training.run import train
+from scnet.training import train
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -75,6 +78,12 @@ def finished(tiny, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "finished"
     train(tiny(), out)
     return out
+
+
+@pytest.fixture
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 @pytest.fixture

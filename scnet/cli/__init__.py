@@ -11,9 +11,10 @@ from importlib import import_module
 from scnet import __version__
 from scnet.config.sources import check_keys
 from scnet.console import console
-from scnet.errors import ScnetError, UserError
+from scnet.errors import ScnetError, StoppedError, UserError
+from scnet.training.launch import Placement
 
-COMMANDS = ("demo", "prepare", "inspect", "parse", "train", "evaluate", "score")
+COMMANDS = ("demo", "prepare", "inspect", "parse", "train", "evaluate", "score", "doctor")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -22,6 +23,7 @@ def build_parser() -> argparse.ArgumentParser:
         description="Train and evaluate SCNet, for cloth-changing person re-identification.",
     )
     parser.add_argument("--version", action="version", version=__version__)
+    parser.add_argument("--local_rank", help=argparse.SUPPRESS)  # the deepspeed launcher adds it
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
         module = import_module(f"scnet.cli.{name}")
@@ -41,7 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             reject(args, unknown)
         args.run(args)
     except ScnetError as error:
-        console.print(f"error: {error}")
+        if not (error.on_all_ranks and Placement.from_launcher().local_rank):
+            console.print(error if isinstance(error, StoppedError) else f"error: {error}")
         return error.status
     except OSError as error:
         console.print(f"error: {error}")

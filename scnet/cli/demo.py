@@ -24,7 +24,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from scnet.data.figures import draw_figures
     from scnet.data.prepare import prepare
-    from scnet.training.run import Run, train
+    from scnet.training import train
+    from scnet.training.run import Run
     from scnet.training.start import first_network
 
     store, out, uri = args.out / "store", args.out / "run", f"sqlite:///{args.out}/mlflow.db"

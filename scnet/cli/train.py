@@ -5,18 +5,19 @@ from pathlib import Path
 
 from scnet.cli.options import add_config, config_from
 from scnet.cli.output import print_scores
+from scnet.training import train
+from scnet.training.launch import Placement
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s --config PRESET_OR_FILE... --data.store STORE --out RUN [options]"
     parser.add_argument("--out", required=True, type=Path, metavar="RUN", help="the run's folder")
+    parser.add_argument("--nproc", type=int, default=1, metavar="N", help="ranks on this machine")
     add_config(parser)
 
 
 def run(args: Namespace) -> None:
-    config = config_from(args)
-
-    from scnet.training.run import train
-
-    for split, scores in train(config, args.out).items():
-        print_scores(scores, title=split)
+    metrics = train(config_from(args), args.out, args.nproc)
+    if Placement.from_launcher().rank == 0:
+        for split, scores in metrics.items():
+            print_scores(scores, title=split)

@@ -145,6 +145,16 @@ class TrainConfig:
     """Compile the step. Unset: on a GPU only."""
     deterministic: bool = False
     """Deterministic GPU kernels only: slower, and a resume is exact to the bit."""
+    engine: Literal["ddp", "deepspeed"] = "ddp"
+    """What keeps the ranks in step."""
+    zero_stage: Literal[0, 1, 2] = 1
+    """DeepSpeed shards nothing (0), Adam's state (1), or the gradients too (2)."""
+    offload: bool = False
+    """DeepSpeed keeps Adam on the CPU."""
+    sync_batchnorm: bool | None = None
+    """BatchNorm over all ranks. Unset: where a rank sees fewer than 32 samples."""
+    timeout: float = 120.0
+    """Seconds after which a rank that does not answer ends the job."""
 
 
 @dataclass(frozen=True)
@@ -165,6 +175,7 @@ BOUNDS: dict[tuple[float, float], str] = {
     (2, 65536): "batch.identities",
     (1, 1024): "batch.instances",
     (1e-12, 10): "optimizer.lr",
+    (1, 86400): "train.timeout",
     (0, 2**32): "train.seed",
     (0, 1e6): "loss.triplet loss.margin loss.part loss.consistency optimizer.weight_decay "
     "optimizer.warmup",
@@ -183,6 +194,10 @@ FREE_KEYS = (
     "train.device",
     "train.compile",
     "train.deterministic",
+    "train.engine",
+    "train.zero_stage",
+    "train.offload",
+    "train.timeout",
     "tracking.",
 )
 """Prefixes of the keys that leave the mathematics alone, and so may change when a run resumes."""
@@ -226,6 +241,10 @@ class Config:
             raise UserError(
                 "The triplet loss needs two images of each identity. "
                 "Raise batch.instances, or set loss.triplet to 0."
+            )
+        if self.train.offload and not (self.train.engine == "deepspeed" and self.train.zero_stage):
+            raise UserError(
+                "train.offload needs train.engine deepspeed, and train.zero_stage 1 or 2."
             )
         if not all(epoch > 0 for epoch in self.optimizer.milestones):
             raise UserError("optimizer.milestones must all be above 0.")

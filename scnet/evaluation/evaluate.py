@@ -19,6 +19,7 @@ from scnet.errors import UserError
 from scnet.evaluation.ranking import Scores, score
 from scnet.model.network import SCNet
 from scnet.model.saved import Model
+from scnet.ranks import ALONE, Ranks
 
 BATCH = {"cpu": 16, "cuda": 128}
 
@@ -26,6 +27,7 @@ BATCH = {"cpu": 16, "cuda": 128}
 @dataclass(frozen=True)
 class Evaluator:
     loader: Loader
+    ranks: Ranks = ALONE
 
     def require_inputs(self, split: Retrieval) -> None:
         if self.loader.masks:
@@ -37,23 +39,29 @@ class Evaluator:
         """(len(rows), D), on the loader's device."""
         device, size = self.loader.device, self.loader.size
         dtype, batch = pick_dtype(device), BATCH[device.type]
-        # Whole batches only: one shape means one choice of kernels.
+        # Whole batches, dealt to the ranks in turn. An image has the same neighbours in its batch
+        # on any number of ranks, and so the same rounding.
         padded = np.resize(rows, (-(-len(rows) // batch), batch))
-        features = torch.empty(padded.size, network.embedding_size, device=device)
+        features = torch.zeros(*padded.shape, network.embedding_size, device=device)
+        mine = slice(self.ranks.rank, None, self.ranks.size)
         was_training = network.training
         network.eval()
-        with progress("embedding", len(features)) as update:
-            batches = self.loader.batches(Order.plain(part, size) for part in padded)
-            for (images, masks, *_), out in zip(batches, features.split(batch), strict=True):
+        with progress("embedding", padded[mine].size) as update:
+            batches = self.loader.batches(Order.plain(part, size) for part in padded[mine])
+            for (images, masks, *_), out in zip(batches, features[mine], strict=True):
                 out.copy_(network.embed(images, masks, dtype))
                 update(advance=batch)
         network.train(was_training)
-        return features[: len(rows)]
+        return self.ranks.sum(features).flatten(0, 1)[: len(rows)]
 
     def __call__(self, network: SCNet, split: Retrieval) -> Scores:
+        # Ranks that keep their own BatchNorm statistics differ. The model is the leader's.
+        self.ranks.copy_from_leader(list(network.backbone.buffers()))
         rows = np.concatenate([side["row"].to_numpy() for side in (split.query, split.gallery)])
         query, gallery = self.embed(network, rows).tensor_split([len(split.query)])
-        return score(query, gallery, split)
+        with self.ranks.together():
+            scores = score(query, gallery, split) if self.ranks.leads else {}
+        return self.ranks.leaders(scores)
 
 
 def evaluate(model: Model, store: Store, device: torch.device, decoder: Decoder = "auto") -> Scores:

@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from scnet.model.batchnorm import batch_statistics
+from scnet.ranks import ALONE
+
 MOMENTUM, EPSILON = 0.1, 1e-5
 
 
@@ -19,7 +22,7 @@ class Classifier(nn.Module):
 
     def __init__(self, channels: int, identities: int, over_cells: bool) -> None:
         super().__init__()
-        self.over_cells = over_cells
+        self.over_cells, self.ranks = over_cells, ALONE
         self.scale = nn.Parameter(torch.empty(channels).normal_(1.0, 0.02))
         self.shift = nn.Parameter(torch.zeros(channels))
         self.linear = nn.Linear(channels, identities)
@@ -32,26 +35,16 @@ class Classifier(nn.Module):
         Returns the logits (N, I) and, for the true identities, the weights (N, C) and the
         offsets (N,) that `activation_map` takes.
         """
-        mean, variance = self.statistics(features if self.over_cells else pooled, pooled)
+        mean, variance = running = self.running_mean, self.running_var
+        if self.training:
+            values = features if self.over_cells else pooled
+            mean, variance = batch_statistics(values, running, MOMENTUM, self.ranks)
         a = self.scale * (variance + EPSILON).rsqrt()
         b = self.shift - a * mean
         # Unlike indexing, index_select adds up its gradient in a fixed order on a CPU.
         true_weight = self.linear.weight.index_select(0, identity)
         offset = (true_weight * b).sum(-1) + self.linear.bias.index_select(0, identity)
         return self.linear(a * pooled + b), true_weight * a, offset
-
-    def statistics(self, values: Tensor, pooled: Tensor) -> tuple[Tensor, Tensor]:
-        """BatchNorm's mean and variance (C,) of `values` (..., C)."""
-        if not self.training:
-            return self.running_mean, self.running_var
-        values = values.flatten(0, -2)
-        count = len(values)
-        mean = pooled.mean(0)
-        variance = (values - mean).square().mean(0)
-        with torch.no_grad():
-            self.running_mean.lerp_(mean, MOMENTUM)
-            self.running_var.lerp_(variance * count / (count - 1), MOMENTUM)
-        return mean, variance
 
 
 def activation_map(features: Tensor, weight: Tensor, offset: Tensor) -> Tensor:

@@ -9,8 +9,10 @@ from torch.nn.functional import normalize
 from scnet.config import ModelConfig
 from scnet.labels import PARTS
 from scnet.model.backbone import build_backbone
+from scnet.model.batchnorm import SharedBatchNorm
 from scnet.model.classifier import Classifier
 from scnet.model.inputs import Inputs
+from scnet.ranks import Ranks
 
 HEAD = list(PARTS).index("head")
 JOINT = "joint"
@@ -36,6 +38,14 @@ class SCNet(nn.Module):
             }
         )
         self.backbone.to(memory_format=torch.channels_last)
+
+    def share_statistics(self, ranks: Ranks) -> None:
+        """Has every BatchNorm, the classifiers' too, take its statistics over all ranks."""
+        for module in self.modules():
+            if type(module) is nn.BatchNorm2d:
+                module.__class__ = SharedBatchNorm
+            if isinstance(module, SharedBatchNorm | Classifier):
+                module.ranks = ranks
 
     def backbone_maps(
         self,

@@ -8,14 +8,19 @@ from scnet.config import LossConfig
 from scnet.model.classifier import activation_map
 from scnet.model.losses import consistency_loss, part_loss, triplet_loss
 from scnet.model.network import JOINT, SCNet
+from scnet.ranks import ALONE, Ranks
 
 
 class Objective(nn.Module):
     def __init__(
-        self, network: SCNet, weights: LossConfig, dtype: torch.dtype = torch.float32
+        self,
+        network: SCNet,
+        weights: LossConfig,
+        dtype: torch.dtype = torch.float32,
+        ranks: Ranks = ALONE,
     ) -> None:
         super().__init__()
-        self.network, self.weights, self.dtype = network, weights, dtype
+        self.network, self.weights, self.dtype, self.ranks = network, weights, dtype, ranks
 
     def forward(
         self, images: Tensor, masks: Tensor | None, erase: Tensor, identity: Tensor
@@ -37,8 +42,12 @@ class Objective(nn.Module):
         terms: dict[str, tuple[float, Tensor]] = {}
 
         if weights.triplet:
-            for name, vectors in pooled.items():
-                triplet = triplet_loss(vectors, identity, weights.margin)
+            # Each rank mines the global batch. The sum in the backward pass and the engine's
+            # mean over ranks then give exactly the gradient of one large batch.
+            everyone = self.ranks.concatenate(identity)
+            all_pooled = self.ranks.concatenate(torch.stack(list(pooled.values()), 1))
+            for name, vectors in zip(pooled, all_pooled.unbind(1), strict=True):
+                triplet = triplet_loss(vectors, everyone, weights.margin)
                 terms[f"triplet_{name}"] = weights.triplet, triplet
 
         if network.config.concatenate:

@@ -34,7 +34,7 @@ class Model:
             "fingerprint": self.fingerprint,
             "step": self.step,
         }
-        write_tensors(path, FORMAT, snapshot(self.network.state_dict()), header)
+        write_tensors(path, FORMAT, snapshot(self.network.state_dict().items()), header)
 
 
 def load_model(source: str | Path) -> Model:

@@ -1,6 +1,6 @@
 """Tracking a run from beside the loop, so that a slow or absent server never holds up a step."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Event, Thread
@@ -8,6 +8,7 @@ from threading import Event, Thread
 from scnet.config import Config
 from scnet.config.sources import without_password
 from scnet.console import say, warn
+from scnet.errors import StoppedError
 from scnet.history import History
 
 SEND_EVERY = 10
@@ -20,10 +21,13 @@ def brief(error: Exception) -> str:
 @contextmanager
 def tracked(
     config: Config, run_id: str, fingerprint: str, history: History, files: list[Path]
-) -> Iterator[None]:
-    """Sends the history as it grows, then the block's outcome and, if it ended well, `files`."""
+) -> Iterator[Callable[[], None]]:
+    """Sends the history as it grows, then the block's outcome and, if it ended well, `files`.
+
+    Yields a function that marks the run as failed, for when the block will never end.
+    """
     if config.tracking.uri is None:
-        yield
+        yield lambda: None
         return
     from scnet.tracking.mirror import Mirror  # untracked runs need no MLflow
 
@@ -41,16 +45,7 @@ def tracked(
                 failing = True
             over.wait(SEND_EVERY)
 
-    sender = Thread(target=keep_sending, daemon=True)
-    sender.start()
-    status = "KILLED"
-    try:
-        yield
-        status = "FINISHED"
-    except Exception:
-        status = "FAILED"
-        raise
-    finally:
+    def close(status: str) -> None:
         over.set()
         sender.join()
         try:
@@ -61,3 +56,12 @@ def tracked(
                 f"tracking failed: {brief(error)}\n"
                 "Nothing is lost: the same command again sends what is missing."
             )
+
+    sender = Thread(target=keep_sending, daemon=True)
+    sender.start()
+    try:
+        yield lambda: close("FAILED")
+    except BaseException as error:
+        close("KILLED" if isinstance(error, StoppedError | KeyboardInterrupt) else "FAILED")
+        raise
+    close("FINISHED")

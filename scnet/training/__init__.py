@@ -1,1 +1,50 @@
 """The training loop, its engines, checkpoints and run folder."""
+
+import signal
+from functools import partial
+from math import gcd
+from pathlib import Path
+
+from scnet.config import Config
+from scnet.errors import UserError
+from scnet.training.launch import Placement, on_local_ranks
+from scnet.training.signals import StopRequest, handling
+
+Metrics = dict[str, dict[str, dict[str, float]]]
+"""Scores under `test` and `val`, as in metrics.json."""
+
+
+def train(config: Config, out: str | Path, nproc: int = 1) -> Metrics:
+    """What `scnet train` does: on `nproc` new ranks, or as the rank that a launcher started."""
+    if nproc < 1:
+        raise UserError(f"`--nproc` is {nproc}, but must be 1 or more.")
+    placement = Placement.from_launcher()
+    check_divides(config, max(nproc, placement.size))
+    work = partial(train_rank, config, Path(out))
+    return on_local_ranks(nproc, work) if nproc > 1 else work(placement)
+
+
+def train_rank(config: Config, out: Path, placement: Placement) -> Metrics:
+    stop = StopRequest()
+    with handling(stop, signal.SIGTERM, signal.SIGUSR1):
+        # Only now is torch imported, which a process that just starts ranks never needs.
+        from scnet.training.cluster import join
+        from scnet.training.run import Run
+
+        with join(config.train, placement) as ranks:
+            return Run(config, out, ranks).carry_out(stop)
+
+
+def check_divides(config: Config, ranks: int) -> None:
+    batch = config.batch
+    if batch.size % ranks == 0:
+        return
+    stride = ranks // gcd(ranks, batch.instances)
+    below = batch.identities // stride * stride
+    fitting = " or ".join(str(count) for count in (below, below + stride) if count >= 2)
+    divisors = [count for count in range(1, batch.size + 1) if batch.size % count == 0]
+    nearest = " or ".join(map(str, sorted(sorted(divisors, key=lambda n: abs(n - ranks))[:2])))
+    raise UserError(
+        f"A batch of {batch.identities} x {batch.instances} does not divide among {ranks} ranks. "
+        f"Set batch.identities to {fitting}, or use {nearest} ranks."
+    )

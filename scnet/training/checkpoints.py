@@ -3,28 +3,39 @@
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from scnet.console import warn
 from scnet.errors import ScnetError, UserError
+from scnet.evaluation.ranking import Scores
 from scnet.files import Format
-from scnet.tensors import Tensors, read_tensors, write_tensors
+from scnet.tensors import Tensors, read_tensors, section, write_tensors
 
 FORMAT = Format("scnet-checkpoint", 1)
 KEPT = 2
 
 
 @dataclass(frozen=True)
+class Best:
+    """The weights that validation has liked most."""
+
+    step: int
+    scores: Scores
+    weights: Tensors
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     step: int
     tensors: Tensors
-    best: dict[str, Any] | None
-    """The step and the validation scores of the weights under `best.` in `tensors`."""
+    best: Best | None
 
 
 class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._damaged: set[Path] = set()
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
 
@@ -38,8 +49,10 @@ class Checkpoints:
         for path in paths:
             try:
                 tensors, header = read_tensors(path, FORMAT)
-                return Checkpoint(header["step"], tensors, header["best"])
+                best = header["best"] and Best(**header["best"], weights=section(tensors, "best."))
+                return Checkpoint(header["step"], tensors, best)
             except ValueError as error:
+                self._damaged.add(path)
                 warn(f"{path} is damaged ({error}); falling back to the checkpoint before it")
         if paths:
             raise UserError(
@@ -59,19 +72,24 @@ class Checkpoints:
             writing.result()
 
     def _write(self, checkpoint: Checkpoint) -> None:
-        step = checkpoint.step
-        if not all(tensor.isfinite().all() for tensor in checkpoint.tensors.values()):
+        step, tensors, best = checkpoint.step, checkpoint.tensors, checkpoint.best
+        header = {"step": step, "best": best and {"step": best.step, "scores": best.scores}}
+        if best:
+            tensors = tensors | {f"best.{name}": tensor for name, tensor in best.weights.items()}
+        if not all(np.isfinite(tensor.numpy()).all() for tensor in tensors.values()):
             raise ScnetError(f"The weights are not finite at step {step}. {self.kept()}")
         path = self.folder / f"step-{step:09d}.safetensors"
         try:
             self.folder.mkdir(exist_ok=True)
-            write_tensors(path, FORMAT, checkpoint.tensors, {"step": step, "best": checkpoint.best})
+            write_tensors(path, FORMAT, tensors, header)
         except OSError as error:
             raise ScnetError(f"Step {step} could not be saved: {error}. {self.kept()}") from None
-        # A later file can only be one that was passed over as damaged.
-        for stale in set(self.paths()) - set([p for p in self.paths() if p <= path][:KEPT]):
-            stale.unlink()
+        self._damaged.discard(path)
+        whole = [other for other in self.paths() if other not in self._damaged]
+        drafts_of_killed_jobs = [*self.folder.glob(".*.partial"), *self.folder.glob(".tmp*")]
+        for stale in *whole[KEPT:], *self._damaged, *drafts_of_killed_jobs:
+            stale.unlink(missing_ok=True)
 
     def kept(self) -> str:
-        paths = self.paths()
+        paths = [path for path in self.paths() if path not in self._damaged]
         return f"The last good checkpoint is {paths[0]}." if paths else "No checkpoint was saved."

@@ -1,15 +1,19 @@
-"""One optimiser step, on the tuned path."""
+"""One optimiser step on the tuned path, for one rank or under DDP."""
 
 import os
+from collections.abc import Iterator
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from scnet.config import Config
 from scnet.data.loader import Batch
 from scnet.device import keep_freed_memory
 from scnet.model.objective import Objective
-from scnet.tensors import Tensors, section, snapshot
+from scnet.tensors import Tensors, section
+
+MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 def tune_backends(device: torch.device, deterministic: bool) -> None:
@@ -23,6 +27,8 @@ def tune_backends(device: torch.device, deterministic: bool) -> None:
 
 
 class Engine:
+    """Its state has the same names and shapes on any engine and any number of ranks."""
+
     def __init__(self, objective: Objective, config: Config, device: torch.device) -> None:
         gpu = device.type == "cuda"
         tune_backends(device, config.train.deterministic)
@@ -33,41 +39,58 @@ class Engine:
         )
         self.scaler = torch.amp.GradScaler(device.type, enabled=objective.dtype == torch.float16)
         self.compiled = gpu if config.train.compile is None else config.train.compile
-        self.objective = objective
         if self.compiled:
             objective.compile(
                 fullgraph=True, dynamic=False, mode="reduce-overhead" if gpu else None
             )
+        self.objective = self.distribute(objective, config)
+
+    def distribute(self, objective: Objective, config: Config) -> nn.Module:
+        if objective.ranks.size == 1:
+            return objective
+        return DistributedDataParallel(
+            objective, broadcast_buffers=False, gradient_as_bucket_view=True
+        )
 
     def step(self, batch: Batch, rate: float) -> dict[str, Tensor]:
-        """Updates the weights and returns the losses, which stay on the device."""
+        """Updates the weights and returns this rank's losses, which stay on the device."""
         self.optimizer.param_groups[0]["lr"] = rate
-        self.optimizer.zero_grad()
         if self.compiled:
             torch.compiler.cudagraph_mark_step_begin()
         losses = self.objective(*batch)
-        self.scaler.scale(losses["total"]).backward()
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
+        self.descend(losses["total"])
         return losses
 
-    def state(self) -> Tensors:
-        state = snapshot(self.network.state_dict(), "model.")
-        for name, parameter in self.parameters.items():
-            state |= snapshot(self.optimizer.state[parameter], f"adam.{name}.")
-        return state | {f"scaler.{k}": torch.tensor(v) for k, v in self.scaler.state_dict().items()}
+    def descend(self, loss: Tensor) -> None:
+        self.scaler.scale(loss).backward()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
 
-    def load(self, state: Tensors) -> None:
+    def moment(self, parameter: nn.Parameter, key: str) -> Tensor:
+        return self.optimizer.state[parameter][key]
+
+    def assign(self, parameter: nn.Parameter, value: Tensor, moments: Tensors) -> None:
+        for key, moment in moments.items():
+            self.moment(parameter, key).copy_(moment)
+
+    def state(self) -> Iterator[tuple[str, Tensor]]:
+        """The tensors themselves, not copies. Every rank must go through all of them."""
+        yield from self.network.state_dict(prefix="model.").items()
+        yield "adam.step", next(iter(self.optimizer.state.values()))["step"]
+        for name, parameter in self.parameters.items():
+            yield from ((f"adam.{name}.{key}", self.moment(parameter, key)) for key in MOMENTS)
+        yield from ((f"scaler.{k}", torch.tensor(v)) for k, v in self.scaler.state_dict().items())
+
+    def load(self, state: Tensors, any_batch: Batch) -> None:
+        # A first step differs from the later ones: Adam makes its moments in it, and DDP chooses
+        # the order in which it adds gradients. So one is taken, and then overwritten.
+        self.step(any_batch, 0.0)
         self.network.load_state_dict(section(state, "model."))
         for name, parameter in self.parameters.items():
-            # Fused Adam needs each moment laid out in memory as its parameter is.
-            self.optimizer.state[parameter] = {
-                key: (
-                    torch.empty_like(parameter).copy_(v)
-                    if v.dim()
-                    else v.to(parameter.device, copy=True)
-                )
-                for key, v in section(state, f"adam.{name}.").items()
-            }
+            moments = {key: state[f"adam.{name}.{key}"] for key in MOMENTS}
+            self.assign(parameter, state[f"model.{name}"], moments)
+        for counters in self.optimizer.state.values():
+            counters["step"].copy_(state["adam.step"])
         if scaler := section(state, "scaler."):
             self.scaler.load_state_dict({key: value.item() for key, value in scaler.items()})

@@ -1,50 +1,55 @@
 """The training loop."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from scnet.data.loader import Batch
-from scnet.tensors import section
+from scnet.errors import ScnetError, StoppedError
+from scnet.ranks import Ranks
+from scnet.tensors import snapshot
 from scnet.training.checkpoints import Checkpoint, Checkpoints
 from scnet.training.engine import Engine
-from scnet.training.monitor import DivergedError, Monitor
+from scnet.training.monitor import Monitor
 from scnet.training.schedule import Schedule
-from scnet.training.selection import Best, Selection
+from scnet.training.selection import Selection
+from scnet.training.signals import StopRequest
 
 
-def fit(
-    engine: Engine,
-    batches: Iterator[Batch],
-    done: int,
-    schedule: Schedule,
-    monitor: Monitor,
-    selection: Selection,
-    checkpoints: Checkpoints,
-) -> None:
-    """Takes one step for each batch, after the `done` steps that the engine has behind it."""
-    try:
+@dataclass(frozen=True)
+class Loop:
+    engine: Engine
+    schedule: Schedule
+    selection: Selection
+    checkpoints: Checkpoints
+    ranks: Ranks
+    stop: StopRequest
+
+    def fit(self, batches: Iterator[Batch], done: int, monitor: Monitor) -> None:
+        """Takes one step for each batch, after the `done` steps that the engine has behind it."""
+        schedule = self.schedule
         for step, batch in enumerate(monitor.timed(batches), done + 1):
-            monitor.record(engine.step(batch, schedule.rate(step)))
-            if schedule.logs(step):
-                monitor.log(step)
+            monitor.record(self.engine.step(batch, schedule.rate(step)))
+            stopping = self.ranks.any(self.stop.made)
+            if (schedule.logs(step) or stopping) and (bad_step := monitor.log(step)):
+                cause = f"The loss is not finite at step {bad_step}; try a lower optimizer.lr."
+                self.give_up(ScnetError, cause)
             if schedule.validates(step):
-                selection.validate(step)
-            if schedule.saves(step):
-                checkpoints.save(capture(step, engine, selection))
-    except DivergedError as error:
-        checkpoints.wait()
-        raise DivergedError(f"{error} {checkpoints.kept()}") from None
-    finally:
-        checkpoints.wait()
+                self.selection.validate(step)
+            if schedule.saves(step) or stopping:
+                self.save(step)
+            if stopping:
+                self.give_up(StoppedError, f"Stopped at step {step}. The same command resumes.")
+        with self.ranks.together():
+            self.checkpoints.wait()
 
+    def save(self, step: int) -> None:
+        """Copies the state to the leader's memory. It is written while the next steps run."""
+        tensors = snapshot(pair for pair in self.engine.state() if self.ranks.leads)
+        with self.ranks.together():
+            if self.ranks.leads:
+                self.checkpoints.save(Checkpoint(step, tensors, self.selection.best))
 
-def capture(step: int, engine: Engine, selection: Selection) -> Checkpoint:
-    if (best := selection.best) is None:
-        return Checkpoint(step, engine.state(), None)
-    weights = {f"best.{name}": tensor for name, tensor in best.weights.items()}
-    return Checkpoint(step, engine.state() | weights, {"step": best.step, "scores": best.scores})
-
-
-def restore(checkpoint: Checkpoint, engine: Engine, selection: Selection) -> None:
-    engine.load(checkpoint.tensors)
-    if checkpoint.best:
-        selection.best = Best(**checkpoint.best, weights=section(checkpoint.tensors, "best."))
+    def give_up(self, kind: type[ScnetError], cause: str) -> None:
+        with self.ranks.together():
+            self.checkpoints.wait()
+            raise kind(f"{cause} {self.checkpoints.kept()}")

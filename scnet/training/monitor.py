@@ -8,23 +8,19 @@ from torch import Tensor
 
 from scnet.console import console, say
 from scnet.data.loader import Batch
-from scnet.errors import ScnetError
-from scnet.history import History
+from scnet.history import Recorder
+from scnet.ranks import Ranks
 from scnet.training.schedule import Schedule
 
 LINE_EVERY = 15
 """Seconds between progress lines, where there is no terminal for a bar."""
 
 
-class DivergedError(ScnetError):
-    """A loss stopped being finite."""
-
-
 class Monitor:
     def __init__(
-        self, schedule: Schedule, history: History, update_bar: Callable[..., None]
+        self, schedule: Schedule, ranks: Ranks, write: Recorder, update_bar: Callable[..., None]
     ) -> None:
-        self.schedule, self.history, self.update_bar = schedule, history, update_bar
+        self.schedule, self.ranks, self.write, self.update_bar = schedule, ranks, write, update_bar
         self._names: list[str] = []
         self._losses: list[Tensor] = []
         self._began = self._waited = 0.0
@@ -47,13 +43,12 @@ class Monitor:
         self._losses.append(torch.stack(list(losses.values())).detach())
         self.update_bar(advance=1)
 
-    def log(self, step: int) -> None:
-        """Logs the means since the last reading. Stops the run if any loss was not finite."""
-        losses, self._losses = torch.stack(self._losses).cpu(), []
+    def log(self, step: int) -> int | None:
+        """Logs the means since the last reading, or returns the first step with no finite loss."""
+        losses, self._losses = self.ranks.sum(torch.stack(self._losses)).cpu() / self.ranks.size, []
         now = perf_counter()
         if not (finite := losses.isfinite().all(1)).all():
-            first = step - len(losses) + 1 + int(finite.int().argmin())
-            raise DivergedError(f"The loss is not finite at step {first}. Lower optimizer.lr.")
+            return step - len(losses) + 1 + int(finite.int().argmin())
 
         means = zip(self._names, losses.mean(0).tolist(), strict=True)
         values = {f"loss/{name}": mean for name, mean in means} | {
@@ -64,7 +59,7 @@ class Monitor:
             / (now - self._began),
             "data_wait": self._waited / (now - self._began),
         }
-        self.history.add(step, values)
+        self.write(step, values)
         note = (
             "loss {loss/total:.3f}, {samples_per_second:,.1f} samples/s, data wait {data_wait:.1%}"
         )
@@ -74,3 +69,4 @@ class Monitor:
             left = (last - step) * (now - self._began) / len(losses)
             say(f"step {step}/{last}: {note}, {left / 60:.1f} min left")
             self._last_line = now
+        return None

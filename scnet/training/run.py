@@ -1,13 +1,15 @@
-"""A whole run: check the inputs, train, choose the model, score it and record it."""
+"""A whole run, as one rank sees it: check the inputs, train, choose the model and score it."""
 
 import json
-from contextlib import closing
+import signal
+from collections.abc import Generator
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
 from scnet.config import Config
 from scnet.console import progress, say
-from scnet.data.loader import Loader, pick_decoder
+from scnet.data.loader import Batch, Loader, pick_decoder
 from scnet.data.plan import Plan
 from scnet.data.splits import make_splits, require_masks
 from scnet.data.store import Store
@@ -20,72 +22,115 @@ from scnet.history import History
 from scnet.model.network import SCNet
 from scnet.model.objective import Objective
 from scnet.model.saved import FILE_NAME, Model
+from scnet.ranks import ALONE, Ranks
 from scnet.tracking.runs import tracked
 from scnet.training import folder
-from scnet.training.checkpoints import Checkpoints
+from scnet.training.agreement import check_agreement
+from scnet.training.checkpoints import Checkpoint, Checkpoints
+from scnet.training.cluster import last_words
+from scnet.training.deepspeed_engine import DeepSpeedEngine
 from scnet.training.engine import Engine
-from scnet.training.loop import fit, restore
+from scnet.training.loop import Loop
 from scnet.training.monitor import Monitor
 from scnet.training.schedule import Schedule
 from scnet.training.selection import Selection, metric_names
+from scnet.training.signals import StopRequest, handling
 from scnet.training.start import first_network
+
+ENGINES = {"ddp": Engine, "deepspeed": DeepSpeedEngine}
+OWN_STATISTICS_FROM = 32
+"""With this many samples, a rank's own BatchNorm statistics are as good as the paper's."""
 
 
 class Run:
     """Building one checks the config against the data, and writes nothing."""
 
-    def __init__(self, config: Config, out: Path) -> None:
-        data = config.data
+    def __init__(self, config: Config, out: Path, ranks: Ranks = ALONE) -> None:
+        self.config, self.out, self.ranks = config, out, ranks
+        self.history = History(out / folder.HISTORY)
+        self.checkpoints = Checkpoints(out / "checkpoints")
+        with ranks.together():
+            self.open_data()
+            run_id = folder.check_continues(out, config, self.store.fingerprint)
+        check_agreement(ranks, config, self.store.fingerprint, run_id)
+
+    def open_data(self) -> None:
+        config, data = self.config, self.config.data
         if data.store is None:
             raise UserError("Name the data with `--data.store STORE`, made by `scnet prepare`.")
-        self.config, self.out, self.store = config, out, Store(data.store)
+        self.store = Store(data.store)
         self.splits = make_splits(self.store, data.holdout)
         self.plan = Plan(self.splits.train, config)
         self.schedule = Schedule(config, self.plan.steps_per_epoch)
-        self.history = History(out / folder.HISTORY)
-        self.checkpoints = Checkpoints(out / "checkpoints")
-
         self.device = pick_device(config.train.device)
         masks, decoder = config.model.trains_on_masks, pick_decoder(data.decoder)
         size = data.height, data.width
         self.loader = Loader(self.store, size, masks, self.device, decoder, data.workers)
-        self.evaluator = Evaluator(replace(self.loader, masks=config.model.tests_on_masks))
+        self.evaluator = Evaluator(
+            replace(self.loader, masks=config.model.tests_on_masks), self.ranks
+        )
         if masks:
             require_masks(self.splits.train, "SCNet trains on human-parsing masks")
         for split in filter(None, [self.splits.val, self.splits.test]):
             self.evaluator.require_inputs(split)
-        folder.check_continues(out, config, self.store.fingerprint)
+
+    def batches(self, first: int, end: int) -> Generator[Batch, None, None]:
+        """This rank's slice of the batches that follow `first` steps."""
+        mine = self.ranks.part(self.config.batch.size)
+        return self.loader.batches(self.plan[step][mine] for step in range(first, end))
+
+    def record(self, step: int, values: dict[str, float]) -> None:
+        if self.ranks.leads:
+            self.history.add(step, values)
 
     def build_engine(self) -> Engine:
-        config, identities = self.config, self.plan.identities
-        if self.checkpoints.paths():
-            network = SCNet(config.model, identities)
-        else:
-            network = first_network(config, identities, self.store.fingerprint)
+        config, identities, ranks = self.config, self.plan.identities, self.ranks
+        with ranks.together():
+            if ranks.leads and not self.checkpoints.paths():
+                network = first_network(config, identities, self.store.fingerprint)
+            else:
+                network = SCNet(config.model, identities)
+        if ranks.size > 1:
+            network.load_state_dict(ranks.leaders(network.state_dict()))
+
         dtype = pick_dtype(self.device, config.train.precision)
         say(
             f"{len(self.splits.train):,} images of {identities:,} identities, "
             f"{self.schedule.steps_per_epoch:,} steps an epoch, on {device_name(self.device)} "
             f"in {str(dtype).removeprefix('torch.')}, decoded by {self.loader.decoder}"
         )
-        return Engine(Objective(network, config.loss, dtype), config, self.device)
+        if ranks.size > 1:
+            each, wanted = config.batch.size // ranks.size, config.train.sync_batchnorm
+            if shared := each < OWN_STATISTICS_FROM if wanted is None else wanted:
+                network.share_statistics(ranks)
+            scope = "over all ranks" if shared else "on each rank by itself"
+            say(f"{ranks.size} {config.train.engine} ranks of {each} samples, BatchNorm {scope}")
+        objective = Objective(network, config.loss, dtype, ranks)
+        return ENGINES[config.train.engine](objective, config, self.device)
 
-    def resume(self, engine: Engine, selection: Selection) -> int:
-        """Loads the newest checkpoint, if there is one. Returns the steps already taken."""
-        done = 0
-        if checkpoint := self.checkpoints.newest():
-            restore(checkpoint, engine, selection)
-            done = checkpoint.step
-            say(f"resuming from step {done}")
-        self.history.rewind(done)
-        return done
+    def hold_folder(self, holding: ExitStack) -> Checkpoint | None:
+        """Locks the folder and tracks it while `holding` lasts. Returns the newest checkpoint."""
+        fingerprint = self.store.fingerprint
+        run_id = holding.enter_context(folder.claim(self.out, self.config, fingerprint))
+        checkpoint = self.checkpoints.newest()
+        self.history.rewind(checkpoint.step if checkpoint else 0)
+        files = [self.out / name for name in (folder.CONFIG, folder.METRICS, FILE_NAME)]
+        fail = holding.enter_context(tracked(self.config, run_id, fingerprint, self.history, files))
+        last_words.append(fail)
+        holding.callback(last_words.remove, fail)
+        holding.callback(self.checkpoints.wait)
+        return checkpoint
 
-    def take_steps(self, engine: Engine, selection: Selection, done: int) -> None:
-        last = self.schedule.last_step
-        batches = self.loader.batches(self.plan[step] for step in range(done, last))
-        with closing(batches), progress("training", last, done) as update_bar:
-            monitor = Monitor(self.schedule, self.history, update_bar)
-            fit(engine, batches, done, self.schedule, monitor, selection, self.checkpoints)
+    def resume(self, loop: Loop, holding: ExitStack) -> int:
+        """Gives every rank the leader's newest checkpoint. Returns the steps already taken."""
+        with self.ranks.together():
+            checkpoint = self.hold_folder(holding) if self.ranks.leads else None
+        if (checkpoint := self.ranks.leaders(checkpoint)) is None:
+            return 0
+        say(f"resuming from step {checkpoint.step}")
+        loop.engine.load(checkpoint.tensors, *self.batches(0, 1))
+        loop.selection.best = checkpoint.best
+        return checkpoint.step
 
     def conclude(self, selection: Selection, step: int) -> dict[str, Scores]:
         """Saves and scores the best weights or, with no validation, the last."""
@@ -100,23 +145,26 @@ class Run:
         model = Model(
             network, self.loader.size, self.loader.decoder, self.store.fingerprint, chosen
         )
-        (self.out / folder.METRICS).unlink(missing_ok=True)  # never beside another model
-        model.save(self.out / FILE_NAME)
+        if self.ranks.leads:
+            (self.out / folder.METRICS).unlink(missing_ok=True)  # never beside another model
+            model.save(self.out / FILE_NAME)
         if self.splits.test:
             metrics["test"] = self.evaluator(network, self.splits.test)
-            self.history.add(step, metric_names("test", metrics["test"]))
-        write_text(self.out / folder.METRICS, json.dumps(metrics, indent=2))
+            self.record(step, metric_names("test", metrics["test"]))
+        if self.ranks.leads:
+            write_text(self.out / folder.METRICS, json.dumps(metrics, indent=2))
         return metrics
 
-
-def train(config: Config, out: str | Path) -> dict[str, Scores]:
-    """What `scnet train` does. Returns what it writes to metrics.json."""
-    run = Run(config, Path(out))
-    engine = run.build_engine()
-    selection = Selection(engine.network, run.splits.val, run.evaluator, run.history)
-    with folder.claim(run.out, config, run.store.fingerprint) as run_id:
-        done = run.resume(engine, selection)
-        files = [run.out / name for name in (folder.CONFIG, folder.METRICS, FILE_NAME)]
-        with tracked(config, run_id, run.store.fingerprint, run.history, files):
-            run.take_steps(engine, selection, done)
-            return run.conclude(selection, max(done, run.schedule.last_step))
+    def carry_out(self, stop: StopRequest) -> dict[str, Scores]:
+        engine, last = self.build_engine(), self.schedule.last_step
+        selection = Selection(engine.network, self.splits.val, self.evaluator, self.record)
+        loop = Loop(engine, self.schedule, selection, self.checkpoints, self.ranks, stop)
+        with ExitStack() as holding:
+            done = self.resume(loop, holding)
+            with (
+                closing(self.batches(done, last)) as batches,
+                progress("training", last, done) as update_bar,
+                handling(stop, signal.SIGINT),
+            ):
+                loop.fit(batches, done, Monitor(self.schedule, self.ranks, self.record, update_bar))
+            return self.conclude(selection, max(done, last))

@@ -7,9 +7,10 @@ from scnet.console import say
 from scnet.data.protocol import Retrieval
 from scnet.evaluation.evaluate import Evaluator
 from scnet.evaluation.ranking import Scores
-from scnet.history import History
+from scnet.history import Recorder
 from scnet.model.network import SCNet
-from scnet.tensors import Tensors, snapshot
+from scnet.tensors import snapshot
+from scnet.training.checkpoints import Best
 
 
 def deciding_setting(scores: Scores) -> str:
@@ -21,29 +22,22 @@ def metric_names(split: str, scores: Scores) -> dict[str, float]:
     return {key.replace(".", "/"): value for key, value in flatten({split: scores}).items()}
 
 
-@dataclass(frozen=True)
-class Best:
-    step: int
-    scores: Scores
-    weights: Tensors
-
-
 @dataclass
 class Selection:
     network: SCNet
     split: Retrieval | None
     evaluator: Evaluator
-    history: History
+    record: Recorder
     best: Best | None = None
 
     def validate(self, step: int) -> None:
         if self.split is None:
             return
         scores = self.evaluator(self.network, self.split)
-        self.history.add(step, metric_names("val", scores))
+        self.record(step, metric_names("val", scores))
         setting = deciding_setting(scores)
         improved = not self.best or scores[setting]["map"] > self.best.scores[setting]["map"]
         if improved:
-            self.best = Best(step, scores, snapshot(self.network.state_dict()))
+            self.best = Best(step, scores, snapshot(self.network.state_dict().items()))
         mark = ", the best so far" if improved else ""
         say(f"step {step}: validation {setting} mAP {scores[setting]['map']:.1%}{mark}")

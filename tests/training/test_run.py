@@ -12,10 +12,11 @@ from scnet.data.prepare import prepare
 from scnet.errors import ScnetError, UserError
 from scnet.history import History
 from scnet.model.saved import load_model
+from scnet.training import train
 from scnet.training.checkpoints import Checkpoints
 from scnet.training.engine import Engine
 from scnet.training.folder import claim
-from scnet.training.run import Run, train
+from scnet.training.run import Run
 from scnet.training.start import first_network
 
 
@@ -113,7 +114,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_at_its_step(tiny, tmp_path, mon
         return real_step(engine, batch, float("inf") if len(rates) == 7 else rate)
 
     monkeypatch.setattr(Engine, "step", poisoned)
-    with pytest.raises(ScnetError, match=r"not finite at step 8\..*step-000000006"):
+    with pytest.raises(ScnetError, match=r"not finite at step 8;.*step-000000006"):
         train(tiny(), tmp_path)
     assert Checkpoints(tmp_path / "checkpoints").newest().step == 6
     assert not (tmp_path / "model.safetensors").exists()
@@ -135,10 +136,10 @@ def test_fine_tuning_keeps_the_classifiers_only_for_the_same_people(tiny, finish
 def test_fp16_resumes_with_its_loss_scale(tiny, tmp_path):
     run = Run(tiny({"train.precision": "fp16"}), tmp_path)
     engine, fresh = run.build_engine(), run.build_engine()
-    for batch in run.loader.batches(run.plan[step] for step in range(3)):
+    for batch in run.batches(0, 3):
         engine.step(batch, 1e-3)
-    fresh.load(engine.state())
-    torch.testing.assert_close(fresh.state(), engine.state(), rtol=0, atol=0)
+    fresh.load(dict(engine.state()), batch)
+    torch.testing.assert_close(dict(fresh.state()), dict(engine.state()), rtol=0, atol=0)
     assert fresh.scaler.is_enabled() and fresh.scaler.state_dict() == engine.scaler.state_dict()
 
 

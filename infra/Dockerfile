@@ -1,0 +1,20 @@
+# The training image. From the repository's root:
+#   docker build -f infra/Dockerfile -t scnet .
+# torch and DALI bring CUDA's libraries with them; the host supplies the driver.
+FROM python:3.11-slim-bookworm
+
+# torch.compile builds its kernel launchers with a C++ compiler.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends g++ \
+    && rm -rf /var/lib/apt/lists/*
+
+COPY . /opt/scnet
+RUN pip install --no-cache-dir --constraint /opt/scnet/infra/constraints.txt \
+        '/opt/scnet[deepspeed,parse]' \
+    && useradd --create-home --uid 1000 scnet
+
+USER 1000
+WORKDIR /home/scnet
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility,video
+CMD ["scnet", "doctor"]

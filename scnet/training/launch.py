@@ -1,0 +1,89 @@
+"""Which rank this process is, and starting several on this machine. Imports no torch."""
+
+import multiprocessing
+import os
+import signal
+import sys
+from collections.abc import Callable
+from concurrent.futures import FIRST_EXCEPTION, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Thread
+from typing import TypeVar
+
+from scnet.errors import LostRankError, UserError
+from scnet.training.signals import handling
+
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+LAST_WAIT = 20
+"""Seconds that the other ranks get to end, once one has failed."""
+LAUNCHERS = (
+    ("RANK", "WORLD_SIZE", "LOCAL_RANK"),  # torchrun, deepspeed
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
+)
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Placement:
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0
+    meeting: str = "env://"
+
+    @classmethod
+    def from_launcher(cls) -> "Placement":
+        for rank, size, local_rank in LAUNCHERS:
+            if rank in os.environ and size in os.environ:
+                return cls(*(int(os.environ.get(name, 0)) for name in (rank, size, local_rank)))  # type: ignore[arg-type]
+        return cls()
+
+
+def start_rank(threads: int) -> None:
+    os.environ.setdefault("OMP_NUM_THREADS", str(threads))
+    os.environ |= {"GLOO_SOCKET_IFNAME": LOOPBACK, "NCCL_SOCKET_IFNAME": LOOPBACK}
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on
+    Thread(target=end_with_parent, daemon=True).start()
+
+
+def end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)
+
+
+def on_local_ranks(count: int, work: Callable[[Placement], Result]) -> Result:
+    """Calls `work` in `count` new processes that meet over loopback. Returns rank 0's result."""
+    if Placement.from_launcher().size > 1:
+        raise UserError("A launcher has started the ranks already. Leave `--nproc` out.")
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    spawn, others = multiprocessing.get_context("spawn"), set(multiprocessing.active_children())
+    asked = 0
+
+    def pass_on(*_: object) -> None:
+        nonlocal asked
+        for rank in set(multiprocessing.active_children()) - others:
+            rank.kill() if asked else rank.terminate()
+        asked += 1
+
+    with (
+        TemporaryDirectory() as folder,
+        handling(pass_on, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1),
+        ProcessPoolExecutor(count, spawn, start_rank, (max(1, cores // count),)) as pool,
+    ):
+        meeting = Path(folder, "meeting").as_uri()
+        jobs = [pool.submit(work, Placement(rank, count, rank, meeting)) for rank in range(count)]
+        # A rank that fails before the ranks have met would leave the others waiting for it.
+        if wait(jobs, return_when=FIRST_EXCEPTION).not_done and wait(jobs, LAST_WAIT).not_done:
+            asked = 1
+            pass_on()
+        errors = [error for job in jobs if (error := job.exception())]
+    if causes := [e for e in errors if not isinstance(e, LostRankError | BrokenProcessPool)]:
+        raise causes[0]
+    if errors:
+        raise LostRankError("A rank has died. The same command resumes from the last checkpoint.")
+    return jobs[0].result()
