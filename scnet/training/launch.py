@@ -8,16 +8,17 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
+from itertools import chain, repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Thread
-from typing import TypeVar
+from threading import Thread, Timer
+from typing import TypeVar, cast
 
 from scnet.errors import LostRankError, UserError
 from scnet.training.signals import handling
 
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
-LAST_WAIT = 20
+LAST_WAIT = 15
 """Seconds that the other ranks get to end, once one has failed."""
 LAUNCHERS = (
     ("RANK", "WORLD_SIZE", "LOCAL_RANK"),  # torchrun, deepspeed
@@ -62,14 +63,17 @@ def on_local_ranks(count: int, work: Callable[[Placement], Result]) -> Result:
         raise UserError("A launcher has started the ranks already. Leave `--nproc` out.")
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     spawn, others = multiprocessing.get_context("spawn"), set(multiprocessing.active_children())
-    asked = 0
+    answers = chain([signal.SIGTERM], repeat(signal.SIGKILL))
 
-    def pass_on(*_: object) -> None:
-        nonlocal asked
+    def send(number: int) -> None:
         for rank in set(multiprocessing.active_children()) - others:
-            rank.kill() if asked else rank.terminate()
-        asked += 1
+            os.kill(cast(int, rank.pid), number)
 
+    def pass_on(number: int, frame: object) -> None:
+        send(next(answers) if number == signal.SIGINT else signal.SIGTERM)
+
+    # A rank that is frozen, or waits to meet one that has failed, would never end by itself.
+    deadline = Timer(LAST_WAIT, send, [signal.SIGKILL])
     with (
         TemporaryDirectory() as folder,
         handling(pass_on, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1),
@@ -77,11 +81,10 @@ def on_local_ranks(count: int, work: Callable[[Placement], Result]) -> Result:
     ):
         meeting = Path(folder, "meeting").as_uri()
         jobs = [pool.submit(work, Placement(rank, count, rank, meeting)) for rank in range(count)]
-        # A rank that fails before the ranks have met would leave the others waiting for it.
-        if wait(jobs, return_when=FIRST_EXCEPTION).not_done and wait(jobs, LAST_WAIT).not_done:
-            asked = 1
-            pass_on()
-        errors = [error for job in jobs if (error := job.exception())]
+        wait(jobs, return_when=FIRST_EXCEPTION)
+        deadline.start()
+    deadline.cancel()
+    errors = [error for job in jobs if (error := job.exception())]
     if causes := [e for e in errors if not isinstance(e, LostRankError | BrokenProcessPool)]:
         raise causes[0]
     if errors:
