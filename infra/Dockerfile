@@ -4,7 +4,6 @@
 FROM python:3.11-slim-bookworm
 
 # torch.compile builds its kernel launchers with a C++ compiler.
-# hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ \
     && rm -rf /var/lib/apt/lists/*

@@ -1,3 +1,5 @@
+import multiprocessing
+import random
 import resource
 import shutil
 import signal
@@ -69,6 +71,31 @@ def test_two_ranks_come_through_every_kind_of_end_on_the_same_bits(tiny, tiny_fi
     assert (run / "model.safetensors").read_bytes() == (
         tmp_path / "unbroken/model.safetensors"
     ).read_bytes()
+
+
+def test_twenty_kills_at_random_moments_end_on_the_bits_of_an_unbroken_run(tiny, tmp_path):
+    config, run = tiny({"train.epochs": 14, "train.checkpoint_every": 1}), tmp_path / "run"
+    processes, chance, cut_saves = multiprocessing.get_context("forkserver"), random.Random(0), 0
+    processes.set_forkserver_preload(["scnet.training.run", "nvidia.dali"])  # for quick restarts
+    for kill in range(20):
+        before, job = newest_step(run), processes.Process(target=train, args=(config, run))
+        job.start()
+        while job.is_alive() and newest_step(run) == before:
+            time.sleep(0.001)
+        time.sleep(chance.uniform(0, 0.05))
+        while kill % 2 and job.is_alive() and not any(run.glob("checkpoints/.*")):
+            pass
+        job.kill()
+        job.join()
+        assert job.exitcode == -signal.SIGKILL
+        cut_saves += any(run.glob("checkpoints/.*"))
+    assert cut_saves >= 3
+    for folder in run, tmp_path / "unbroken":
+        train(config, folder)
+    assert (run / "model.safetensors").read_bytes() == (
+        tmp_path / "unbroken/model.safetensors"
+    ).read_bytes()
+    assert len(list(run.glob("checkpoints/*"))) == 2
 
 
 def test_sigterm_saves_the_very_step_and_leaves(tiny_file, tmp_path):
