@@ -8,7 +8,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml infra/constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint infra/constraints.txt --editable '.[dev,deepspeed,parse]'
+	$(BIN)/pip install --quiet --constraint infra/constraints.txt --editable '.[dev,deepspeed,parse,tune]'
 	touch $@
 
 demo: install

@@ -11,6 +11,8 @@ from scnet.files import write_text
 
 Recorder = Callable[[int, dict[str, float]], None]
 """Takes a step and what was measured at it."""
+Watcher = Callable[[int, dict[str, float]], bool]
+"""Takes the same, and says whether the run should save and stop."""
 
 
 @dataclass(frozen=True)

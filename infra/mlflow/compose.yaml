@@ -45,7 +45,7 @@ services:
       - mlflow
       - server
       - --host=0.0.0.0 # within the container; the published port is loopback's
-      - --backend-store-uri=postgresql://mlflow@postgres/mlflow
+      - --backend-store-uri=postgresql+psycopg2://mlflow@postgres/mlflow
       - --artifacts-destination=s3://mlflow
     environment:
       <<: *s3-keys

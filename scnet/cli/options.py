@@ -6,7 +6,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from itertools import pairwise
 from typing import get_args
 
-from scnet.config import Config, flatten, load_config, presets, schema
+from scnet.config import Config, flatten, presets, schema
 
 
 def add_model(parser: ArgumentParser) -> None:
@@ -50,6 +50,5 @@ def add_config(parser: ArgumentParser) -> None:
             group.add_argument(f"--{name}.{key}", metavar="X", default=SUPPRESS, help=text)
 
 
-def config_from(args: Namespace) -> Config:
-    given = {key: getattr(args, key) for key in flatten(Config()) if key in args}
-    return load_config(*args.config, overrides=given)
+def overrides_from(args: Namespace) -> dict[str, str]:
+    return {key: getattr(args, key) for key in flatten(Config()) if key in args}

@@ -3,8 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from scnet.cli.options import add_config, config_from
+from scnet.cli.options import add_config, overrides_from
 from scnet.cli.output import print_scores
+from scnet.config import load_config
 from scnet.training import train
 from scnet.training.launch import Placement
 
@@ -17,7 +18,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    metrics = train(config_from(args), args.out, args.nproc)
+    config = load_config(*args.config, overrides=overrides_from(args))
+    metrics = train(config, args.out, args.nproc)
     if Placement.from_launcher().rank == 0:
         for split, scores in metrics.items():
             print_scores(scores, title=split)

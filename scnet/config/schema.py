@@ -133,6 +133,8 @@ class TrainConfig:
     """Decides the first weights, the batches and their augmentation."""
     eval_every: int = 10
     """Epochs between validations, where there is a split for them."""
+    score_test: bool = True
+    """Score the test set at the end."""
     checkpoint_every: int = 1000
     """Steps between checkpoints."""
     log_every: int = 20
@@ -165,6 +167,8 @@ class TrackingConfig:
     """`auto` is $MLFLOW_TRACKING_URI, else sqlite:///mlflow.db. `null` turns tracking off."""
     experiment: str = "scnet"
     """The experiment that the run belongs to."""
+    parent: str | None = None
+    """The id of an MLflow run to nest this one under."""
 
 
 BOUNDS: dict[tuple[float, float], str] = {
@@ -189,6 +193,7 @@ FREE_KEYS = (
     "data.workers",
     "train.max_steps",
     "train.eval_every",
+    "train.score_test",
     "train.checkpoint_every",
     "train.log_every",
     "train.device",

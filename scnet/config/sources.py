@@ -16,8 +16,8 @@ from scnet.errors import UserError
 PRESETS = Path(__file__).parents[1] / "configs"
 
 
-def presets() -> list[str]:
-    return sorted(path.stem for path in PRESETS.glob("*.yaml"))
+def presets(folder: Path = PRESETS) -> list[str]:
+    return sorted(path.stem for path in folder.glob("*.yaml"))
 
 
 def flatten(nested: Mapping[str, Any] | Config, prefix: str = "") -> dict[str, Any]:
@@ -29,18 +29,18 @@ def flatten(nested: Mapping[str, Any] | Config, prefix: str = "") -> dict[str, A
     return flat
 
 
-def read_layer(source: str | Path) -> dict[str, Any]:
-    """The keys that a preset or a YAML file sets."""
-    path = PRESETS / f"{source}.yaml" if source in presets() else Path(source)
+def read_yaml(source: str | Path, folder: Path = PRESETS) -> dict[str, Any]:
+    """A file, or the preset of that name in `folder`."""
+    path = folder / f"{source}.yaml" if source in presets(folder) else Path(source)
     if not path.is_file():
-        raise UserError(f"{source} is neither a file nor a preset ({', '.join(presets())}).")
+        raise UserError(f"{source} is neither a file nor a preset ({', '.join(presets(folder))}).")
     try:
         layer = yaml.safe_load(path.read_bytes()) or {}
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(layer, dict):
         raise UserError(f"{path} must hold sections of keys, such as `train: {{epochs: 60}}`.")
-    return flatten(layer)
+    return layer
 
 
 def check_keys(keys: Sequence[str]) -> None:
@@ -55,8 +55,8 @@ def check_keys(keys: Sequence[str]) -> None:
 def load_config(*sources: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """The defaults, under each preset or file in turn, under `overrides` ({"train.epochs": 3})."""
     values: dict[str, Any] = {}
-    for layer in *map(read_layer, sources), flatten(overrides or {}):
-        values |= layer
+    for layer in *map(read_yaml, sources), overrides or {}:
+        values |= flatten(layer)
     check_keys(list(values))
     parser = ArgumentParser(exit_on_error=False)
     parser.add_class_arguments(Config)

@@ -10,7 +10,8 @@ from scnet.data.store import SPLITS
 from scnet.errors import UserError, listing
 
 
-def audit(index: pa.Table, layout: Layout) -> None:
+def audit(index: pa.Table, layout: Layout) -> bool:
+    """Refuses or warns. Returns whether this is a benchmark with its published counts."""
     splits = {name: index.filter(pc.equal(index["split"], name)) for name in SPLITS}
     require_whole_labels(splits["train"], "training")
     for title, prefix in ("validation", "val_"), ("test", ""):
@@ -24,7 +25,7 @@ def audit(index: pa.Table, layout: Layout) -> None:
                 report_copies(query, gallery, f"among both the {title} queries and their gallery")
             if known := len(pc.unique(shared(splits["train"], both, "identity")["identity"])):
                 warn(f"a leak: {known:,} identities are in both the training and the {title} set")
-    report_counts(splits | {"all": index}, layout)
+    return matches_published(splits | {"all": index}, layout)
 
 
 def require_whole_labels(images: pa.Table, title: str) -> None:
@@ -51,7 +52,7 @@ def report_copies(first: pa.Table, second: pa.Table, where: str) -> None:
         warn(f"a leak: {len(pairs):,} images are {where}:\n{listing(pairs, 5)}")
 
 
-def report_counts(splits: dict[str, pa.Table], layout: Layout) -> None:
+def matches_published(splits: dict[str, pa.Table], layout: Layout) -> bool:
     differences = []
     for name, published in layout.published.items():
         found = len(pc.unique(splits[name]["identity"])), len(splits[name])
@@ -60,3 +61,4 @@ def report_counts(splits: dict[str, pa.Table], layout: Layout) -> None:
                 differences.append(f"{name}: {ours:,} {what}, published {theirs:,}")
     if differences:
         warn(f"the counts differ from those of `{layout.name}`:\n{listing(differences, None)}")
+    return bool(layout.published) and not differences

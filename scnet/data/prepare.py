@@ -130,9 +130,9 @@ def prepare(
             )
         if problems:
             warn(f"left out, and recorded in {HEADER}:\n{listing(problems)}")
-        audit(index, kind)
         skipped = [problem._asdict() for problem in problems]
-        notes = {"layout": kind.name, "mask_scheme": scheme, "skipped": skipped}
+        notes: dict[str, object] = {"layout": kind.name, "mask_scheme": scheme, "skipped": skipped}
+        notes["as_published"] = audit(index, kind)
         write_index(draft, index, masks_digest, kind.protocol, notes)
     if scheme is None:
         say("There are no masks, so this store trains `baseline`. For SCNet, add `--parser`.")

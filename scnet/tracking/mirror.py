@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Metric, Param, Run, RunTag
 
 from scnet import __version__
 from scnet.config import Config, flatten
@@ -10,7 +10,7 @@ from scnet.config.sources import without_password
 from scnet.history import History
 from scnet.tracking.client import connect, experiment_id
 
-ID_TAG = "scnet.run"
+ID_TAG, PARENT_TAG = "scnet.run", "mlflow.parentRunId"
 
 
 class Mirror:
@@ -38,6 +38,8 @@ class Mirror:
             # MLflow lets no parameter change, so a resume's new values become tags.
             tags=[RunTag(f"resumed.{k}", v) for k, v in values.items() if logged.get(k, v) != v],
         )
+        if parent := self.config.tracking.parent:
+            client.set_tag(run_id, PARENT_TAG, parent)
         client.update_run(run_id, "RUNNING")
         self._sent_up_to = {
             key: max(metric.step for metric in client.get_metric_history(run_id, key))
@@ -64,3 +66,13 @@ class Mirror:
         for path in files:
             self.client.log_artifact(run_id, str(path))
         self.client.set_terminated(run_id, status)
+
+    def children(self) -> list[Run]:
+        experiment = experiment_id(self.client, self.config.tracking.experiment)
+        query = f"tags.`{PARENT_TAG}` = '{self.mlflow_id}'"
+        return self.client.search_runs([experiment], query, max_results=50_000)
+
+    def end_children(self, status: str) -> None:
+        for run in self.children():
+            if run.info.status == "RUNNING":
+                self.client.set_terminated(run.info.run_id, status)

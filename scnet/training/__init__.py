@@ -7,6 +7,7 @@ from pathlib import Path
 
 from scnet.config import Config
 from scnet.errors import UserError
+from scnet.history import Watcher
 from scnet.training.launch import Placement, on_local_ranks
 from scnet.training.signals import StopRequest, handling
 
@@ -24,7 +25,9 @@ def train(config: Config, out: str | Path, nproc: int = 1) -> Metrics:
     return on_local_ranks(nproc, work) if nproc > 1 else work(placement)
 
 
-def train_rank(config: Config, out: Path, placement: Placement) -> Metrics:
+def train_rank(
+    config: Config, out: Path, placement: Placement, watch: Watcher | None = None
+) -> Metrics:
     stop = StopRequest()
     with handling(stop, signal.SIGTERM, signal.SIGUSR1):
         # Only now is torch imported, which a process that just starts ranks never needs.
@@ -32,7 +35,7 @@ def train_rank(config: Config, out: Path, placement: Placement) -> Metrics:
         from scnet.training.run import Run
 
         with join(config.train, placement) as ranks:
-            return Run(config, out, ranks).carry_out(stop)
+            return Run(config, out, ranks).carry_out(stop, watch)
 
 
 def check_divides(config: Config, ranks: int) -> None:

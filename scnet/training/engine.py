@@ -1,6 +1,7 @@
 """One optimiser step on the tuned path, for one rank or under DDP."""
 
 import os
+import warnings
 from collections.abc import Iterator
 
 import torch
@@ -40,6 +41,7 @@ class Engine:
         self.scaler = torch.amp.GradScaler(device.type, enabled=objective.dtype == torch.float16)
         self.compiled = gpu if config.train.compile is None else config.train.compile
         if self.compiled:
+            torch.compiler.reset()  # or a process that trains many models would hit the limit
             objective.compile(
                 fullgraph=True, dynamic=False, mode="reduce-overhead" if gpu else None
             )
@@ -48,9 +50,11 @@ class Engine:
     def distribute(self, objective: Objective, config: Config) -> nn.Module:
         if objective.ranks.size == 1:
             return objective
-        return DistributedDataParallel(
-            objective, broadcast_buffers=False, gradient_as_bucket_view=True
-        )
+        # torch 2.11 lacks the new name of `broadcast_buffers`.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            return DistributedDataParallel(
+                objective, broadcast_buffers=False, gradient_as_bucket_view=True
+            )
 
     def step(self, batch: Batch, rate: float) -> dict[str, Tensor]:
         """Updates the weights and returns this rank's losses, which stay on the device."""

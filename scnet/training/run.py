@@ -18,7 +18,7 @@ from scnet.errors import UserError
 from scnet.evaluation.evaluate import Evaluator
 from scnet.evaluation.ranking import Scores
 from scnet.files import write_text
-from scnet.history import History
+from scnet.history import History, Watcher
 from scnet.model.network import SCNet
 from scnet.model.objective import Objective
 from scnet.model.saved import FILE_NAME, Model
@@ -79,10 +79,6 @@ class Run:
         mine = self.ranks.part(self.config.batch.size)
         return self.loader.batches(self.plan[step][mine] for step in range(first, end))
 
-    def record(self, step: int, values: dict[str, float]) -> None:
-        if self.ranks.leads:
-            self.history.add(step, values)
-
     def build_engine(self) -> Engine:
         config, identities, ranks = self.config, self.plan.identities, self.ranks
         with ranks.together():
@@ -114,7 +110,7 @@ class Run:
         run_id = holding.enter_context(folder.claim(self.out, self.config, fingerprint))
         checkpoint = self.checkpoints.newest()
         self.history.rewind(checkpoint.step if checkpoint else 0)
-        files = [self.out / name for name in (folder.CONFIG, folder.METRICS, FILE_NAME)]
+        files = folder.results(self.out)
         fail = holding.enter_context(tracked(self.config, run_id, fingerprint, self.history, files))
         last_words.append(fail)
         holding.callback(last_words.remove, fail)
@@ -148,16 +144,22 @@ class Run:
         if self.ranks.leads:
             (self.out / folder.METRICS).unlink(missing_ok=True)  # never beside another model
             model.save(self.out / FILE_NAME)
-        if self.splits.test:
+        if self.splits.test and self.config.train.score_test:
             metrics["test"] = self.evaluator(network, self.splits.test)
-            self.record(step, metric_names("test", metrics["test"]))
+            selection.record(step, metric_names("test", metrics["test"]))
         if self.ranks.leads:
             write_text(self.out / folder.METRICS, json.dumps(metrics, indent=2))
         return metrics
 
-    def carry_out(self, stop: StopRequest) -> dict[str, Scores]:
+    def carry_out(self, stop: StopRequest, watch: Watcher | None = None) -> dict[str, Scores]:
+        def record(step: int, values: dict[str, float]) -> None:
+            if self.ranks.leads:
+                self.history.add(step, values)
+                if watch and watch(step, values):
+                    stop.made = True
+
         engine, last = self.build_engine(), self.schedule.last_step
-        selection = Selection(engine.network, self.splits.val, self.evaluator, self.record)
+        selection = Selection(engine.network, self.splits.val, self.evaluator, record)
         loop = Loop(engine, self.schedule, selection, self.checkpoints, self.ranks, stop)
         with ExitStack() as holding:
             done = self.resume(loop, holding)
@@ -166,5 +168,5 @@ class Run:
                 progress("training", last, done) as update_bar,
                 handling(stop, signal.SIGINT),
             ):
-                loop.fit(batches, done, Monitor(self.schedule, self.ranks, self.record, update_bar))
+                loop.fit(batches, done, Monitor(self.schedule, self.ranks, record, update_bar))
             return self.conclude(selection, max(done, last))

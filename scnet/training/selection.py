@@ -1,5 +1,6 @@
 """Choosing the model by validation. The test set chooses nothing."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from scnet.config import flatten
@@ -13,9 +14,17 @@ from scnet.tensors import snapshot
 from scnet.training.checkpoints import Best
 
 
-def deciding_setting(scores: Scores) -> str:
+def deciding_setting(settings: Collection[str]) -> str:
     """Models are compared by cloth-changing mAP where the data has it, else by general mAP."""
-    return "cloth_changing" if "cloth_changing" in scores else next(iter(scores))
+    return "cloth_changing" if "cloth_changing" in settings else next(iter(settings))
+
+
+def deciding_metric(record: dict[str, float]) -> str | None:
+    """Its name in a record of the history, if that is a validation's."""
+    maps = {
+        key.split("/")[1]: key for key in record if key.startswith("val/") and key.endswith("/map")
+    }
+    return maps[deciding_setting(maps)] if maps else None
 
 
 def metric_names(split: str, scores: Scores) -> dict[str, float]:

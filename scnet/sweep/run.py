@@ -1,0 +1,149 @@
+"""A whole sweep: hold its folder, run the trials that are not over, and write the results."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from scnet.config import dump_config
+from scnet.console import say
+from scnet.data.store import Store
+from scnet.errors import UserError, require_extra
+from scnet.files import Format, write_text
+from scnet.sweep import results
+from scnet.sweep.checks import settle
+from scnet.sweep.parent import Parent
+from scnet.sweep.runner import Runner
+from scnet.sweep.spec import MOST_TRIALS, Sweep
+from scnet.sweep.trial import Trial, folder_name
+from scnet.training.folder import check_continues, fixed_keys, locked
+
+FORMAT = Format("scnet-sweep", 1)
+HEADER, WINNER = "sweep.json", "best.yaml"
+
+
+@contextmanager
+def claim(out: Path, sweep: Sweep) -> Iterator[str]:
+    """Holds the folder and yields the sweep's id. Variants and seeds may be added between runs."""
+    identity = fixed_keys(sweep.config) | {"search": repr(sweep.search)}
+    if sweep.search:  # its trials are compared with each other, so they must be alike in these too
+        identity |= {
+            f"train.{k}": getattr(sweep.config.train, k) for k in ("max_steps", "eval_every")
+        }
+    with locked(out):
+        if not (out / HEADER).exists():
+            if any(out.glob("[!.]*")):
+                raise UserError(
+                    f"{out} holds files that a sweep could overwrite. Name a new `--out`."
+                )
+            write_text(out / HEADER, FORMAT.dumps({"id": uuid.uuid4().hex, "shared": identity}))
+        header = FORMAT.loads((out / HEADER).read_bytes(), out)
+        ours = FORMAT.loads(FORMAT.dumps(identity), out)
+        if differing := [key for key, value in header["shared"].items() if ours.get(key) != value]:
+            raise UserError(
+                f"{out} holds a sweep with another {', '.join(differing)}. Name a new `--out`."
+            )
+        yield header["id"]
+
+
+def unfinished(trials: list[Trial]) -> dict[int, Trial]:
+    left = {number: trial for number, trial in enumerate(trials) if not trial.is_over()}
+    say(f"{len(trials)} trials, of which {len(trials) - len(left)} are over already")
+    return left
+
+
+def run_variants(sweep: Sweep, seeds: int, runner: Runner) -> tuple[list[Trial], list[results.Row]]:
+    first = sweep.config.train.seed
+    trials = [
+        Trial(
+            name,
+            sweep.changed(changes | {"train.seed": seed}),
+            runner.out / "trials" / f"{folder_name(name)}-seed{seed}",
+        )
+        for seed in range(first, first + seeds)
+        for name, changes in sweep.variants.items()
+    ]
+    for trial in trials:
+        check_continues(trial.folder, trial.config, Store(str(trial.config.data.store)).fingerprint)
+    runner.run(unfinished(trials), trials.__getitem__, lambda number: None)
+    return trials, results.by_variant(trials)
+
+
+def run_search(sweep: Sweep, count: int, runner: Runner) -> tuple[list[Trial], list[results.Row]]:
+    require_extra("tune", "optuna")
+    from scnet.sweep.search import Search
+
+    search = Search(sweep, runner.out)
+    search.enrol(count)
+    study = search.study()
+    places = [search.place(number) for number in range(len(study.trials))]
+    runner.run(unfinished(places), search.trial, lambda number: search.report(study, number))
+
+    values = {
+        n: search.value(n) or 0
+        for n, p in enumerate(places)
+        if (o := p.outcome()) and o.status == "finished"
+    }
+    if values:
+        best = max(values, key=values.__getitem__)
+        config = sweep.changed(search.draw(best) | {"tracking.parent": None})
+        write_text(runner.out / WINNER, dump_config(config))
+        say(
+            f"{places[best].variant} is the best on validation; its config is {runner.out / WINNER}"
+        )
+        outcome = places[best].outcome()
+        if (
+            outcome
+            and "test" not in outcome.metrics
+            and len(Store(str(config.data.store)).split("query"))
+        ):
+            runner.run(
+                {best: places[best]},
+                lambda number: search.trial(number, score_test=True),
+                lambda _: None,
+            )
+    drawn = [trial.params for trial in study.trials]
+    return places, [
+        results.of_search(p, search.value(n), drawn[n], n == best if values else False)
+        for n, p in enumerate(places)
+    ]
+
+
+def run_sweep(
+    sweep: Sweep,
+    out: str | Path,
+    *,
+    seeds: int = 3,
+    trials: int | None = None,
+    nproc: int = 1,
+    cpus: int | None = None,
+    gpus: float | None = None,
+    address: str | None = None,
+) -> list[results.Row]:
+    """What `scnet sweep` does. Returns the rows of results.csv."""
+    out = Path(out).absolute()
+    total = (
+        (sweep.trials if trials is None else trials)
+        if sweep.search
+        else seeds * len(sweep.variants)
+    )
+    if not 1 <= total <= MOST_TRIALS:
+        raise UserError(f"That makes {total:,} trials, and a sweep has 1 to {MOST_TRIALS:,}.")
+    if nproc < 1 or (cpus is not None and cpus < 1) or not 0 <= (gpus or 0) <= 1:
+        raise UserError("`--nproc` and `--cpus` must be 1 or more, and `--gpus` between 0 and 1.")
+    if nproc > 1 and gpus not in (None, 0, 1):
+        raise UserError("The ranks of one trial cannot share a GPU. Leave `--gpus` out.")
+    sweep = settle(sweep, nproc, out)
+
+    with claim(out, sweep) as sweep_id, Parent(sweep.config, sweep_id, out) as parent:
+        sweep = replace(sweep, config=sweep.changed(parent.for_children()))
+        with ExitStack() as session:
+            runner = Runner(out, total, nproc, cpus, gpus, address, sweep.config, session)
+            ran, rows = (
+                run_search(sweep, total, runner)
+                if sweep.search
+                else run_variants(sweep, seeds, runner)
+            )
+        parent.conclude(ran, results.write(rows, sweep, out))
+    return rows

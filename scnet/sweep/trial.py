@@ -1,0 +1,90 @@
+"""One trial, as a Ray worker runs it: the same `train_rank` as `scnet train`, and its outcome."""
+
+import gc
+import hashlib
+import json
+import re
+import traceback
+from contextlib import redirect_stderr
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from scnet.config import Config
+from scnet.errors import StoppedError
+from scnet.files import write_text
+from scnet.history import Watcher
+from scnet.training import Metrics, train_rank
+from scnet.training.launch import Placement
+
+OUTCOME, LOG = "outcome.json", "log.txt"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Literal["finished", "pruned", "failed"]
+    max_steps: int | None = None
+    metrics: Metrics = field(default_factory=dict)
+    error: str = ""
+
+
+def folder_name(variant: str) -> str:
+    """Safe on any file system, and different for different variants."""
+    plain = re.sub(r"[^a-z0-9+=._-]+", "_", variant.lower()).lstrip(".")[:80]
+    return (
+        plain if plain == variant else f"{plain}-{hashlib.sha256(variant.encode()).hexdigest()[:6]}"
+    )
+
+
+@dataclass(frozen=True)
+class Trial:
+    variant: str
+    config: Config
+    folder: Path
+    watch: Watcher | None = None
+
+    def outcome(self) -> Outcome | None:
+        """None until it has ended, at the step where this config ends."""
+        if not (self.folder / OUTCOME).exists():
+            return None
+        outcome = Outcome(**json.loads((self.folder / OUTCOME).read_bytes()))
+        return outcome if outcome.max_steps == self.config.train.max_steps else None
+
+    def is_over(self) -> bool:
+        """A trial that failed is tried again by the next command."""
+        return (outcome := self.outcome()) is not None and outcome.status != "failed"
+
+    def end(self, outcome: Outcome) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        fields = asdict(outcome) | {"max_steps": self.config.train.max_steps}
+        write_text(self.folder / OUTCOME, json.dumps(fields, indent=2))
+
+    def run(self, placement: Placement) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        pruned = False
+
+        def watch(step: int, values: dict[str, float]) -> bool:
+            nonlocal pruned
+            pruned = pruned or bool(self.watch and self.watch(step, values))
+            return pruned
+
+        with (
+            (self.folder / LOG).open("a", buffering=1, encoding="utf-8") as log,
+            redirect_stderr(log),
+        ):
+            try:
+                outcome = Outcome(
+                    "finished", metrics=train_rank(self.config, self.folder, placement, watch)
+                )
+            except StoppedError:
+                if placement.rank == 0 and not pruned:
+                    raise
+                outcome = Outcome("pruned")
+            except Exception as error:
+                traceback.print_exc()
+                if placement.rank == 0:
+                    self.end(Outcome("failed", error=str(error).strip().partition("\n")[0]))
+                raise
+        if placement.rank == 0:
+            self.end(outcome)
+        gc.collect()  # this process goes on to the next trial
