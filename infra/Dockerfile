@@ -3,9 +3,9 @@
 # torch and DALI bring CUDA's libraries with them; the host supplies the driver.
 FROM python:3.11-slim-bookworm
 
-# torch.compile builds its kernel launchers with a C++ compiler.
+# torch.compile builds its kernel launchers with a C++ compiler, and KubeRay probes with wget.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends g++ \
+    && apt-get install --yes --no-install-recommends g++ wget \
     && rm -rf /var/lib/apt/lists/*
 
 COPY . /opt/scnet
