@@ -8,7 +8,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml infra/constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint infra/constraints.txt --editable '.[dev,deepspeed,parse,tune]'
+	$(BIN)/pip install --quiet --constraint infra/constraints.txt --editable '.[dev,deepspeed,onnx,parse,tune]'
 	touch $@
 
 demo: install

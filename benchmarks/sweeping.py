@@ -46,9 +46,7 @@ def main() -> None:
         )
         ends = sorted(path.stat().st_mtime for path in Path("out").glob("trials/*/outcome.json"))
         trial = median(later - earlier for earlier, later in pairwise(ends))
-    print(
-        f"scnet train: {command:.1f} s; as a call in a process that has trained before: {call:.1f} s"
-    )
+    print(f"scnet train: {command:.1f} s; as a call with everything imported: {call:.1f} s")
     print(
         f"a trial after the first: {trial:.1f} s ({trial - command:+.1f} s, {trial - call:+.1f} s)"
     )

@@ -1,7 +1,21 @@
 """Distributed training of SCNet for cloth-changing person re-identification."""
 
 import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from scnet.config.schema import Device
+    from scnet.inference.embedder import Embedder
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
+
+
+def load(model: str | Path, device: "Device" = "auto", tracking_uri: str = "auto") -> "Embedder":
+    """A trained model, from a run folder, a model file, or a `models:/` or `runs:/` URI."""
+    from scnet.inference.embedder import Embedder
+    from scnet.tracking.locate import open_model
+
+    return Embedder(open_model(model, tracking_uri), device)

@@ -9,6 +9,7 @@ import torch
 from scnet.config.schema import Device, Precision
 from scnet.console import warn
 from scnet.errors import UserError
+from scnet.runtime.encoder import fastest_dtype
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 
@@ -26,12 +27,7 @@ def pick_device(choice: Device = "auto") -> torch.device:
 
 
 def pick_dtype(device: torch.device, choice: Precision = "auto") -> torch.dtype:
-    if choice != "auto":
-        return DTYPES[choice]
-    if device.type != "cuda":
-        return torch.float32
-    native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if native_bf16 else torch.float16
+    return fastest_dtype(device) if choice == "auto" else DTYPES[choice]
 
 
 def device_name(device: torch.device) -> str:

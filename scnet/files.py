@@ -23,6 +23,7 @@ def flush(path: Path) -> None:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a name to write to, which becomes `path` only if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.partial")
     try:
         yield draft
@@ -31,6 +32,11 @@ def atomic(path: Path) -> Iterator[Path]:
         flush(path.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def check_free(path: Path, overwrite: bool) -> None:
+    if path.exists() and not (overwrite and path.is_file()):
+        raise UserError(f"{path} exists. Name a new file, or give `--overwrite`.")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -36,6 +36,9 @@ class Ranks:
     hosts: Any = None
     """A gloo group, for whatever passes between hosts without waiting for a GPU."""
 
+    def __deepcopy__(self, memo: object) -> "Ranks":
+        return self  # modules that hold it are copied; a process group cannot be
+
     @property
     def leads(self) -> bool:
         """The leader alone reads and writes the run folder."""

@@ -3,11 +3,17 @@ import socket
 import sys
 
 os.environ |= {"HF_HUB_OFFLINE": "1", "MLFLOW_DISABLE_TELEMETRY": "true", "OMP_NUM_THREADS": "1"}
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["PATH"] += os.pathsep + os.path.dirname(sys.executable)  # noqa: PTH120
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 
+import signal
+import subprocess
+import time
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.request import urlopen
 
 import pytest
 import torch
@@ -84,6 +90,27 @@ def finished(tiny, tmp_path_factory):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+@pytest.fixture
+def mlflow_server(free_port, tmp_path):
+    """Starts an `mlflow` command that serves on loopback, and gives its address."""
+    address, servers = f"http://127.0.0.1:{free_port}", []
+
+    def start(*words, **env):
+        command = [sys.executable, "-m", "mlflow", *words, f"--port={free_port}", "--workers=1"]
+        env = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | env
+        servers.append(subprocess.Popen(command, cwd=tmp_path, env=env, start_new_session=True))
+        while servers[-1].poll() is None:
+            with suppress(OSError), urlopen(f"{address}/health"):
+                return address
+            time.sleep(0.2)
+        pytest.fail("the server did not start")
+
+    yield start
+    for server in servers:
+        os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
 
 
 @pytest.fixture

@@ -14,7 +14,22 @@ from scnet.console import console
 from scnet.errors import ScnetError, StoppedError, UserError
 from scnet.training.launch import Placement
 
-COMMANDS = ("demo", "prepare", "inspect", "parse", "train", "sweep", "evaluate", "score", "doctor")
+COMMANDS = (
+    "demo",
+    "prepare",
+    "inspect",
+    "parse",
+    "train",
+    "sweep",
+    "evaluate",
+    "score",
+    "embed",
+    "search",
+    "report",
+    "promote",
+    "export",
+    "doctor",
+)
 
 
 def build_parser() -> argparse.ArgumentParser:

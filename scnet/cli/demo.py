@@ -1,4 +1,4 @@
-"""Draw a small data set, then prepare, train, evaluate and track it."""
+"""Draw a small data set, then prepare, train, evaluate, register and report on it."""
 
 import shlex
 from argparse import ArgumentParser, Namespace
@@ -10,8 +10,9 @@ from scnet.console import say
 
 NEXT = """
 Next:
+  open {page} in a browser
   mlflow ui --backend-store-uri {uri}
-  scnet evaluate {run} {store}
+  scnet evaluate models:/scnet-demo/latest {store} --tracking.uri {uri}
 and on your own data:
   scnet prepare FOLDER stores/mine
   scnet train --config cpu --data.store stores/mine --out runs/mine"""
@@ -24,6 +25,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from scnet.data.figures import draw_figures
     from scnet.data.prepare import prepare
+    from scnet.report.page import write_report
     from scnet.training import train
     from scnet.training.run import Run
     from scnet.training.start import first_network
@@ -32,7 +34,15 @@ def run(args: Namespace) -> None:
     if not store.exists():
         say("drawing people who change their clothes")
         prepare(draw_figures(args.out / "figures"), store, mask_scheme="scnet")
-    config = load_config("cpu", "demo", overrides={"data.store": str(store), "tracking.uri": uri})
+    config = load_config(
+        "cpu",
+        "demo",
+        overrides={
+            "data.store": str(store),
+            "tracking.uri": uri,
+            "tracking.register": "scnet-demo",
+        },
+    )
 
     setup = Run(config, out)
     assert setup.splits.test
@@ -41,5 +51,6 @@ def run(args: Namespace) -> None:
         setup.evaluator(untrained.to(setup.device), setup.splits.test), title="before training"
     )
     print_scores(train(config, out)["test"], title="after training ")
-    places = {"uri": uri, "run": out, "store": store}
+    write_report([out], page := args.out / "report.html", overwrite=True)
+    places = {"page": page, "uri": uri, "store": store}
     print(NEXT.format_map({name: shlex.quote(str(place)) for name, place in places.items()}))

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import get_args
 
-from scnet.cli.options import add_device, add_json, add_model
+from scnet.cli.options import add_json, add_model
 from scnet.cli.output import print_scores
 from scnet.config.schema import Decoder
 
@@ -12,7 +12,6 @@ def configure(parser: ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument("store", metavar="STORE")
     add_json(parser)
-    add_device(parser)
     parser.add_argument(
         "--decoder",
         choices=get_args(Decoder),
@@ -28,7 +27,8 @@ def run(args: Namespace) -> None:
 
     from scnet.device import pick_device
     from scnet.evaluation.evaluate import evaluate
-    from scnet.model.saved import load_model
+    from scnet.tracking.locate import open_model
 
-    scores = evaluate(load_model(args.model), store, pick_device(args.device), args.decoder)
+    model = open_model(args.model, args.tracking_uri)
+    scores = evaluate(model, store, pick_device(args.device), args.decoder)
     print_scores(scores, args.json)

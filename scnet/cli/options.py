@@ -10,7 +10,28 @@ from scnet.config import Config, flatten, presets, schema
 
 
 def add_model(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a run folder or a .safetensors file")
+    parser.add_argument(
+        "model",
+        metavar="MODEL",
+        help="a run folder, a .safetensors file, or a models:/ or runs:/ URI",
+    )
+    add_tracking(parser)
+    add_device(parser)
+
+
+def add_tracking(parser: ArgumentParser) -> None:
+    text = "the MLflow store (default: $MLFLOW_TRACKING_URI, else sqlite:///mlflow.db)"
+    parser.add_argument(
+        "--tracking.uri", dest="tracking_uri", default="auto", metavar="URI", help=text
+    )
+
+
+def add_overwrite(parser: ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace what is there")
+
+
+def add_skip_bad(parser: ArgumentParser) -> None:
+    parser.add_argument("--skip-bad", action="store_true", help="leave out files that are unusable")
 
 
 def add_json(parser: ArgumentParser) -> None:

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from scnet.cli.options import add_overwrite, add_skip_bad
 from scnet.cli.parse import DEFAULT_PARSER, add_parser
 
 
@@ -16,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
         type=str.lower,
         help="the masks' labels (default: told by where they lie)",
     )
-    parser.add_argument("--skip-bad", action="store_true", help="leave out files that are unusable")
+    add_skip_bad(parser)
     add_parser(parser, "make the training images' masks with", nargs="?", const=DEFAULT_PARSER)
     parser.add_argument(
         "--test-share",
@@ -25,7 +26,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="X",
         help="of the identities, for data that has no split (default: %(default)s)",
     )
-    parser.add_argument("--overwrite", action="store_true", help="replace an existing store")
+    add_overwrite(parser)
 
 
 def run(args: Namespace) -> None:

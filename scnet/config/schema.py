@@ -1,5 +1,6 @@
 """Every config key, with its meaning and its bounds. The defaults are the paper's recipe."""
 
+import re
 from dataclasses import dataclass, field
 from math import inf
 from typing import Literal
@@ -167,6 +168,8 @@ class TrackingConfig:
     """`auto` is $MLFLOW_TRACKING_URI, else sqlite:///mlflow.db. `null` turns tracking off."""
     experiment: str = "scnet"
     """The experiment that the run belongs to."""
+    register: str | None = None
+    """Add the finished model to the registry, under this name."""
     parent: str | None = None
     """The id of an MLflow run to nest this one under."""
 
@@ -251,5 +254,14 @@ class Config:
             raise UserError(
                 "train.offload needs train.engine deepspeed, and train.zero_stage 1 or 2."
             )
+        if (name := self.tracking.register) is not None:
+            if not re.fullmatch(r"\w[\w. -]*", name):
+                raise UserError(
+                    "tracking.register may hold letters, digits, spaces and . - _ alone."
+                )
+            if self.tracking.uri is None or model.test_streams != ("raw",):
+                raise UserError(
+                    "tracking.register needs a tracking.uri, and model.test_streams [raw]."
+                )
         if not all(epoch > 0 for epoch in self.optimizer.milestones):
             raise UserError("optimizer.milestones must all be above 0.")

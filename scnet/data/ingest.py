@@ -13,10 +13,10 @@ import pyarrow as pa
 
 from scnet.console import progress
 from scnet.data.ahead import map_ahead
-from scnet.data.images import BadFileError, read_file, storable
 from scnet.data.layouts.records import Problem, Record, printable
 from scnet.data.masks import storable_mask
 from scnet.data.store import INDEX_SCHEMA, SHARD_SCHEMA, Chunk
+from scnet.runtime.images import BadFileError, read_file, storable
 
 CHUNK_BYTES, CHUNK_IMAGES = 8 << 20, 512
 

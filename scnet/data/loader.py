@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import tee
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -14,8 +14,13 @@ from torch import Tensor
 
 from scnet.config.schema import Decoder
 from scnet.data.plan import Order
-from scnet.data.store import Store
 from scnet.errors import UserError
+
+
+class Source(Protocol):
+    """A store, or whatever else has files by row."""
+
+    def encoded(self, column: str, rows: Iterable[int]) -> list[np.ndarray]: ...
 
 
 class Batch(NamedTuple):
@@ -49,7 +54,7 @@ def upload(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
 
 @dataclass(frozen=True)
 class Loader:
-    store: Store
+    store: Source
     size: tuple[int, int]
     masks: bool
     device: torch.device

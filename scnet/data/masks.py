@@ -6,8 +6,8 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from scnet.data.images import BadFileError, opened
 from scnet.labels import Label
+from scnet.runtime.images import BadFileError, opened
 
 MEANINGS: dict[Label, tuple[tuple[int, ...], tuple[int, ...]]] = {
     # The labels of ATR, then those of LIP.

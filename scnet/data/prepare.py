@@ -5,19 +5,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from scnet.console import say, warn
+from scnet.console import say
 from scnet.data.assign import assign_splits
 from scnet.data.audit import audit
-from scnet.data.images import BadFileError, read_file
 from scnet.data.ingest import ingest
 from scnet.data.layouts import recognise
-from scnet.data.layouts.records import MASK_FOLDERS, Problem, Record, child
+from scnet.data.layouts.records import MASK_FOLDERS, Problem, Record, child, settle_problems
 from scnet.data.mask_files import attach_masks
 from scnet.data.masks import read_indices
 from scnet.data.scheme_check import choose_scheme
 from scnet.data.store import HEADER, Store, write_index, write_shards
 from scnet.errors import UserError, listing
 from scnet.files import flush
+from scnet.runtime.images import BadFileError, read_file
 
 SCHEME_SAMPLE = 200
 
@@ -123,13 +123,7 @@ def prepare(
 
     with staged(target) as draft:
         index, masks_digest = write_shards(draft, ingest(root, records, scheme, problems))
-        if problems and not (skip_bad and len(index)):
-            raise UserError(
-                f"{len(problems):,} of {len(index) + len(problems):,} images cannot be used:\n"
-                f"{listing(problems, None)}\nMend them, or give `--skip-bad` to leave them out."
-            )
-        if problems:
-            warn(f"left out, and recorded in {HEADER}:\n{listing(problems)}")
+        settle_problems(problems, len(index) + len(problems), skip_bad)
         skipped = [problem._asdict() for problem in problems]
         notes: dict[str, object] = {"layout": kind.name, "mask_scheme": scheme, "skipped": skipped}
         notes["as_published"] = audit(index, kind)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scnet.data.protocol import Retrieval, codes
-from scnet.data.store import Store
+from scnet.data.store import Store, fingerprint_of
 from scnet.errors import UserError, listing
 
 
@@ -16,6 +16,13 @@ class Splits:
     train: pa.Table
     val: Retrieval | None
     test: Retrieval | None
+
+    def val_fingerprint(self) -> str | None:
+        if (val := self.val) is None:
+            return None
+        return fingerprint_of(
+            pa.concat_tables([val.query, val.gallery]), val.protocol, f"{len(val.query)}"
+        )
 
 
 def draw_identities(images: pa.Table, share: float) -> np.ndarray:

@@ -74,6 +74,14 @@ def digest_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def fingerprint_of(index: pa.Table, protocol: Protocol, more: str = "") -> str:
+    """File names stay out of it: the same content elsewhere is the same data."""
+    fingerprint = hashlib.sha256(f"{more}{asdict(protocol)}".encode())
+    for name in (*LABELS, "digest"):
+        fingerprint.update(repr(index[name].to_pylist()).encode())
+    return fingerprint.hexdigest()[:32]
+
+
 Chunk = tuple[pa.RecordBatch, pa.RecordBatch]
 """The same images in INDEX_SCHEMA and in SHARD_SCHEMA."""
 
@@ -102,12 +110,8 @@ def write_index(
     """Completes a store whose shards are written."""
     with pa.ipc.new_file(str(folder / INDEX), INDEX_SCHEMA) as writer:
         writer.write_table(index)
-    # File names stay out of the fingerprint: the same content elsewhere is the same data.
-    fingerprint = hashlib.sha256(f"{masks_digest}{asdict(protocol)}".encode())
-    for name in (*LABELS, "digest"):
-        fingerprint.update(repr(index[name].to_pylist()).encode())
     header = {
-        "fingerprint": fingerprint.hexdigest()[:32],
+        "fingerprint": fingerprint_of(index, protocol, masks_digest),
         "protocol": asdict(protocol),
         "index_digest": digest_of(folder / INDEX),
         "files": {path.name: path.stat().st_size for path in sorted(folder.glob("*.arrow"))},

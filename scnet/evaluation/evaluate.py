@@ -1,5 +1,6 @@
 """A model's scores on a store. Training and `scnet evaluate` both come through here."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,12 +17,12 @@ from scnet.data.splits import require_masks, retrieval
 from scnet.data.store import Store
 from scnet.device import pick_dtype
 from scnet.errors import UserError
-from scnet.evaluation.ranking import Scores, score
+from scnet.evaluation.ranking import Scores, Similarities, cosine, score, score_blocks
 from scnet.model.network import SCNet
 from scnet.model.saved import Model
 from scnet.ranks import ALONE, Ranks
-
-BATCH = {"cpu": 16, "cuda": 128}
+from scnet.runtime.backbone import folded
+from scnet.runtime.encoder import batch_length
 
 
 @dataclass(frozen=True)
@@ -38,34 +39,39 @@ class Evaluator:
     def embed(self, network: SCNet, rows: np.ndarray) -> Tensor:
         """(len(rows), D), on the loader's device."""
         device, size = self.loader.device, self.loader.size
-        dtype, batch = pick_dtype(device), BATCH[device.type]
+        dtype, batch = pick_dtype(device), batch_length(size, device)
         # Whole batches, dealt to the ranks in turn. An image has the same neighbours in its batch
         # on any number of ranks, and so the same rounding.
         padded = np.resize(rows, (-(-len(rows) // batch), batch))
         features = torch.zeros(*padded.shape, network.embedding_size, device=device)
         mine = slice(self.ranks.rank, None, self.ranks.size)
-        was_training = network.training
-        network.eval()
+        network = deepcopy(network).eval()
+        network.backbone = folded(network.backbone)
         with progress("embedding", padded[mine].size) as update:
             batches = self.loader.batches(Order.plain(part, size) for part in padded[mine])
             for (images, masks, *_), out in zip(batches, features[mine], strict=True):
                 out.copy_(network.embed(images, masks, dtype))
                 update(advance=batch)
-        network.train(was_training)
         return self.ranks.sum(features).flatten(0, 1)[: len(rows)]
 
-    def __call__(self, network: SCNet, split: Retrieval) -> Scores:
+    def features(self, network: SCNet, split: Retrieval) -> tuple[Tensor, ...]:
+        """Of the queries, and of the gallery."""
         # Ranks that keep their own BatchNorm statistics differ. The model is the leader's.
         self.ranks.copy_from_leader(list(network.backbone.buffers()))
         rows = np.concatenate([side["row"].to_numpy() for side in (split.query, split.gallery)])
-        query, gallery = self.embed(network, rows).tensor_split([len(split.query)])
+        return self.embed(network, rows).tensor_split([len(split.query)])
+
+    def __call__(self, network: SCNet, split: Retrieval) -> Scores:
+        query, gallery = self.features(network, split)
         with self.ranks.together():
             scores = score(query, gallery, split) if self.ranks.leads else {}
         return self.ranks.leaders(scores)
 
 
-def evaluate(model: Model, store: Store, device: torch.device, decoder: Decoder = "auto") -> Scores:
-    """Scores on the store's test set. `auto` is the decoder that the model's run scored with."""
+def embed_test_set(
+    model: Model, store: Store, device: torch.device, decoder: Decoder = "auto"
+) -> tuple[Similarities, Retrieval]:
+    """`auto` is the decoder that the model's run scored with."""
     test = retrieval(store)
     if test is None:
         raise UserError(f"{store.path} has no query and gallery to evaluate on.")
@@ -74,4 +80,8 @@ def evaluate(model: Model, store: Store, device: torch.device, decoder: Decoder 
     masks = model.network.config.tests_on_masks
     evaluator = Evaluator(Loader(store, model.size, masks, device, decoder))
     evaluator.require_inputs(test)
-    return evaluator(model.network.to(device), test)
+    return cosine(*evaluator.features(model.network.to(device), test)), test
+
+
+def evaluate(model: Model, store: Store, device: torch.device, decoder: Decoder = "auto") -> Scores:
+    return score_blocks(*embed_test_set(model, store, device, decoder))

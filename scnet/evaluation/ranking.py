@@ -6,7 +6,7 @@ gives it. Counting ties against the match means that they cannot flatter a model
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -21,8 +21,15 @@ RANKS = (1, 5, 10, 20)
 BLOCK_CELLS = 1 << 26
 """How many similarities are held at once."""
 
+Similarities = Callable[[slice], Tensor]
+"""Gives some queries' rows (B, G), which the caller may overwrite."""
 Scores = dict[str, dict[str, float]]
 """{"general": {"rank1": 0.41, ..., "queries": 392, "skipped": 101}, ...}"""
+
+
+def deciding_setting(settings: Collection[str]) -> str:
+    """Models are compared by cloth-changing mAP where the data has it, else by general mAP."""
+    return "cloth_changing" if "cloth_changing" in settings else next(iter(settings))
 
 
 def sort_rows(values: Tensor) -> Tensor:
@@ -35,7 +42,7 @@ def sort_rows(values: Tensor) -> Tensor:
 
 
 def rank_block(similarity: Tensor, candidates: Candidates) -> dict[str, Tensor]:
-    """For each setting, (M, 3): first rank, AP and INP of the M queries that have a match.
+    """For each setting, (M, 4): number, first rank, AP and INP of the M queries with a match.
 
     Overwrites `similarity` (B, G).
     """
@@ -44,7 +51,7 @@ def rank_block(similarity: Tensor, candidates: Candidates) -> dict[str, Tensor]:
     others = sort_rows(similarity.scatter_(1, columns, -torch.inf))
     ahead = others.shape[1] - torch.searchsorted(others, own)
 
-    outcomes = {}
+    outcomes, queries = {}, torch.from_numpy(candidates.queries).to(similarity.device)
     for name, matches in candidates.matches.items():
         hit = torch.from_numpy(matches).to(similarity.device).gather(1, order)
         found = hit.cumsum(1)
@@ -52,7 +59,7 @@ def rank_block(similarity: Tensor, candidates: Candidates) -> dict[str, Tensor]:
         first = rank.gather(1, (found == 0).sum(1, keepdim=True).clamp(max=rank.shape[1] - 1))
         precision = (found * hit).double() / rank.clamp(min=1)
         last = (rank * hit).amax(1)
-        outcome = torch.stack([first[:, 0], precision.sum(1) / count, count / last], 1)
+        outcome = torch.stack([queries, first[:, 0], precision.sum(1) / count, count / last], 1)
         outcomes[name] = outcome[count > 0]
     return outcomes
 
@@ -65,8 +72,8 @@ def restrict(similarity: Tensor, rows: np.ndarray, contest: Contest) -> Tensor:
     return similarity[:, contest.gallery] if setting.cameras or setting.single_shot else similarity
 
 
-def score_blocks(similarities: Callable[[slice], Tensor], retrieval: Retrieval) -> Scores:
-    """Scores from `similarities`, which gives some queries' rows and may have them overwritten."""
+def rank_queries(similarities: Similarities, retrieval: Retrieval) -> dict[str, np.ndarray]:
+    """`rank_block`'s outcomes for all queries, in each setting where some have a match."""
     block = max(1, BLOCK_CELLS // len(retrieval.gallery))
     contests = list(retrieval.contests())
     outcomes: dict[str, list[Tensor]] = defaultdict(list)
@@ -79,12 +86,15 @@ def score_blocks(similarities: Callable[[slice], Tensor], retrieval: Retrieval) 
                 part = restrict(similarity, candidates.queries - start, contest)
                 for name, outcome in rank_block(part, candidates).items():
                     outcomes[name].append(outcome)
+    names = (s.name for s in retrieval.settings if any(map(len, outcomes[s.name])))
+    return {name: torch.cat(outcomes[name]).cpu().numpy() for name in names}
 
+
+def score_blocks(similarities: Similarities, retrieval: Retrieval) -> Scores:
+    outcomes, contests = rank_queries(similarities, retrieval), list(retrieval.contests())
     scores: Scores = {}
-    for setting in retrieval.settings:
-        if not any(map(len, outcomes[setting.name])):
-            continue
-        first, precision, inp = torch.cat(outcomes[setting.name]).cpu().numpy().T
+    for setting in (setting for setting in retrieval.settings if setting.name in outcomes):
+        _, first, precision, inp = outcomes[setting.name].T
         draws = [len(contest.queries) for contest in contests if setting in contest.settings]
         queries = len(first) // len(draws)
         scores[setting.name] = {f"rank{k}": float((first <= k).mean()) for k in RANKS} | {
@@ -96,9 +106,13 @@ def score_blocks(similarities: Callable[[slice], Tensor], retrieval: Retrieval) 
     return scores
 
 
-def score(query: Tensor, gallery: Tensor, retrieval: Retrieval) -> Scores:
-    """Scores features (Q, D) and (G, D) by cosine similarity, on the device where they are."""
+def cosine(query: Tensor, gallery: Tensor) -> Similarities:
+    """Of features (Q, D) and (G, D), on the device where they are."""
     query, gallery = normalize(query.float(), dim=1), normalize(gallery.float(), dim=1)
     if not (query.sum() + gallery.sum()).isfinite():
         raise UserError("The features hold NaN or infinite values, so they cannot be ranked.")
-    return score_blocks(lambda rows: query[rows] @ gallery.T, retrieval)
+    return lambda rows: query[rows] @ gallery.T
+
+
+def score(query: Tensor, gallery: Tensor, retrieval: Retrieval) -> Scores:
+    return score_blocks(cosine(query, gallery), retrieval)

@@ -4,7 +4,6 @@ from collections.abc import Collection
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
 
 from scnet.config import ModelConfig
 from scnet.labels import PARTS
@@ -13,6 +12,8 @@ from scnet.model.batchnorm import SharedBatchNorm
 from scnet.model.classifier import Classifier
 from scnet.model.inputs import Inputs
 from scnet.ranks import Ranks
+from scnet.runtime.backbone import feature_maps
+from scnet.runtime.encoder import join_mirrors, with_mirrors
 
 HEAD = list(PARTS).index("head")
 JOINT = "joint"
@@ -20,6 +21,8 @@ JOINT = "joint"
 
 
 class SCNet(nn.Module):
+    """With no identities it has no classifiers, and only embeds."""
+
     def __init__(self, config: ModelConfig, identities: int, pretrained: bool = False) -> None:
         super().__init__()
         self.config, self.identities = config, identities
@@ -35,9 +38,9 @@ class SCNet(nn.Module):
             {
                 name: Classifier(width, identities, over_cells=config.classifier == "bgap")
                 for name, width in widths.items()
+                if identities
             }
         )
-        self.backbone.to(memory_format=torch.channels_last)
 
     def share_statistics(self, ranks: Ranks) -> None:
         """Has every BatchNorm, the classifiers' too, take its statistics over all ranks."""
@@ -66,13 +69,8 @@ class SCNet(nn.Module):
         batch = self.inputs.normalise(torch.cat(list(views.values())))
         if erase is not None:
             batch = self.inputs.erase(batch, erase.repeat(len(views), 1))
-        batch = batch.permute(0, 3, 1, 2)
-        if dtype == torch.float32:
-            maps = self.backbone.forward_features(batch)
-        else:
-            with torch.autocast(images.device.type, dtype):
-                maps = self.backbone.forward_features(batch).float()
-        return dict(zip(views, maps.permute(0, 2, 3, 1).chunk(len(views)), strict=True))
+        maps = feature_maps(self.backbone, batch, dtype)
+        return dict(zip(views, maps.chunk(len(views)), strict=True))
 
     def add_head_stream(self, maps: dict[str, Tensor], masks: Tensor | None) -> Tensor | None:
         """Adds Fh = M[head] * Fr to `maps`. Returns log M (N, H, W, K) where M is learned."""
@@ -91,10 +89,8 @@ class SCNet(nn.Module):
     ) -> Tensor:
         """(N, D) unit vectors: the pooled test streams of each image plus those of its mirror."""
         streams = self.config.test_streams
-        images = torch.cat([images, images.flip(2)])
-        masks = None if masks is None else torch.cat([masks, masks.flip(2)])
+        images, masks = with_mirrors(images), None if masks is None else with_mirrors(masks)
         maps = self.backbone_maps(streams, images, masks, None, dtype)
         if "head" in streams:
             self.add_head_stream(maps, masks)
-        plain, mirrored = torch.cat([maps[name].mean((1, 2)) for name in streams], 1).chunk(2)
-        return normalize(plain + mirrored, dim=1)
+        return join_mirrors(torch.cat([maps[name].mean((1, 2)) for name in streams], 1))

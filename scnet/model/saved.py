@@ -1,13 +1,18 @@
 """The model file: weights, with all that is needed to use them."""
 
-from dataclasses import asdict, dataclass
+import hashlib
+from copy import deepcopy
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+
+from torch import nn
 
 from scnet.config import ModelConfig
 from scnet.config.schema import Decoder
 from scnet.errors import UserError
 from scnet.files import Format
 from scnet.model.network import SCNet
+from scnet.runtime.encoder import Encoder
 from scnet.tensors import read_tensors, snapshot, write_tensors
 
 FORMAT = Format("scnet-model", 1)
@@ -24,6 +29,32 @@ class Model:
     fingerprint: str
     """Of the store that it was trained on."""
     step: int
+    validation: str | None = None
+    """The fingerprint of the validation set that chose it."""
+
+    def raw_stream(self) -> "Model":
+        """The backbone alone, as it is registered and exported."""
+        config = self.network.config
+        if config.test_streams != ("raw",):
+            raise UserError(
+                f"This model is tested on the streams {', '.join(config.test_streams)}, so it can "
+                "only be evaluated. All other uses take the raw stream alone."
+            )
+        network = deepcopy(self.network)
+        network.attention, network.classifiers = None, nn.ModuleDict()
+        network.config, network.identities = replace(config, streams=("raw",), init=None), 0
+        return replace(self, network=network)
+
+    def encoder(self) -> Encoder:
+        inputs = self.network.inputs
+        return Encoder(self.network.backbone, inputs.mean, inputs.std, self.size)
+
+    def identity(self) -> str:
+        """The same for all models that give the same embeddings, however they are stored."""
+        digest = hashlib.sha256(repr(tuple(self.size)).encode())
+        for tensor in snapshot(self.network.backbone.state_dict().items()).values():
+            digest.update(tensor.numpy().tobytes())
+        return digest.hexdigest()[:32]
 
     def save(self, path: Path) -> None:
         header = {
@@ -33,6 +64,7 @@ class Model:
             "decoder": self.decoder,
             "fingerprint": self.fingerprint,
             "step": self.step,
+            "validation": self.validation,
         }
         write_tensors(path, FORMAT, snapshot(self.network.state_dict().items()), header)
 
@@ -50,4 +82,6 @@ def load_model(source: str | Path) -> Model:
     network = SCNet(ModelConfig(**fields), header["identities"])  # type: ignore[arg-type]
     network.load_state_dict(weights)
     size = tuple(header["size"])
-    return Model(network.eval(), size, header["decoder"], header["fingerprint"], header["step"])
+    return Model(
+        network.eval(), size, *map(header.get, ("decoder", "fingerprint", "step", "validation"))
+    )

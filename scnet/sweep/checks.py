@@ -9,8 +9,8 @@ from scnet.data.splits import retrieval
 from scnet.data.store import Store
 from scnet.errors import UserError
 from scnet.model.backbone import build_backbone
-from scnet.model.saved import load_model
 from scnet.sweep.spec import Changes, Sweep, blamed_on
+from scnet.tracking.locate import open_model
 from scnet.training import check_divides
 from scnet.training.run import Run
 
@@ -47,5 +47,7 @@ def settle(sweep: Sweep, ranks: int, out: Path) -> Sweep:
             ) not in starts:
                 starts.add(start)
                 # This also downloads the weights once, and not in every trial at the same time.
-                load_model(start[2]) if start[2] else build_backbone(*start[:2])
+                open_model(start[2], config.tracking.uri) if start[2] else build_backbone(
+                    *start[:2]
+                )
     return sweep

@@ -1,9 +1,9 @@
 """Connecting to a Ray cluster, or starting a Ray that stays on this machine."""
 
+import io
 import logging
 import os
 import secrets
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
@@ -48,7 +48,7 @@ def ray_session(address: str | None, out: Path) -> Iterator[None]:
         "TORCHINDUCTOR_CACHE_DIR": os.environ.get("TORCHINDUCTOR_CACHE_DIR", f"{out}/compile-cache")
     }
     with ExitStack() as stack:
-        stack.enter_context(redirect_stdout(sys.stderr))
+        stack.enter_context(redirect_stdout(io.StringIO()))  # Tune has a banner even when quiet
         stack.enter_context(environment(QUIET))
         if address is None:
             # Despite its name, the first of these is what makes Ray bind to loopback.

@@ -126,6 +126,11 @@ def load_sweep(
         file.get("trials", 30),
         file.get("published", {}),
     )
+    if sweep.config.tracking.register:
+        raise UserError(
+            "A sweep registers nothing. Afterwards, run `scnet train --config TRIAL/config.yaml "
+            "--out TRIAL --tracking.register NAME` for the trial that you want."
+        )
     for name, changes in sweep.probes():
         with blamed_on(name):
             sweep.changed(changes)

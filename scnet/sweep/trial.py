@@ -55,7 +55,6 @@ class Trial:
         return (outcome := self.outcome()) is not None and outcome.status != "failed"
 
     def end(self, outcome: Outcome) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
         fields = asdict(outcome) | {"max_steps": self.config.train.max_steps}
         write_text(self.folder / OUTCOME, json.dumps(fields, indent=2))
 

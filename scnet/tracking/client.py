@@ -1,6 +1,8 @@
 """Reaching a tracking store: a server, or an SQLite file."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -37,6 +39,19 @@ def connect(uri: str) -> MlflowClient:
             without_password(f"tracking.uri {uri} cannot be used: {error}\n")
             + "Give sqlite:///FILE, an MLflow server's http(s) address, or null."
         ) from None
+
+
+@contextmanager
+def reading(uri: str, wanted: str) -> Iterator[MlflowClient]:
+    """A client of a store that must exist. MLflow's refusals become the user's error."""
+    uri = resolve_uri(uri)
+    hint = "Name the store with `--tracking.uri` or MLFLOW_TRACKING_URI."
+    if (database := sqlite_file(uri)) and not database.exists():
+        raise UserError(f"{wanted} needs an MLflow store, and there is none at {database}. {hint}")
+    try:
+        yield connect(uri)
+    except MlflowException as error:
+        raise UserError(without_password(f"{wanted}, in {uri}: {error.message}")) from None
 
 
 def experiment_id(client: MlflowClient, name: str) -> str:

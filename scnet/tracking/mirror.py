@@ -7,6 +7,7 @@ from mlflow.entities import Metric, Param, Run, RunTag
 from scnet import __version__
 from scnet.config import Config, flatten
 from scnet.config.sources import without_password
+from scnet.console import say
 from scnet.history import History
 from scnet.tracking.client import connect, experiment_id
 
@@ -66,6 +67,12 @@ class Mirror:
         for path in files:
             self.client.log_artifact(run_id, str(path))
         self.client.set_terminated(run_id, status)
+        if status == "FINISHED" and (name := self.config.tracking.register):
+            from scnet.tracking.registry import register
+
+            say(
+                f"registered as models:/{name}/{register(self.client, run_id, name, files).version}"
+            )
 
     def children(self) -> list[Run]:
         experiment = experiment_id(self.client, self.config.tracking.experiment)

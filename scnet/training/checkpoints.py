@@ -80,7 +80,6 @@ class Checkpoints:
             raise ScnetError(f"The weights are not finite at step {step}. {self.kept()}")
         path = self.folder / f"step-{step:09d}.safetensors"
         try:
-            self.folder.mkdir(exist_ok=True)
             write_tensors(path, FORMAT, tensors, header)
         except OSError as error:
             raise ScnetError(f"Step {step} could not be saved: {error}. {self.kept()}") from None

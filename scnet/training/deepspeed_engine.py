@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from typing import Any
 
 import torch
@@ -43,6 +44,7 @@ def import_deepspeed(device: torch.device) -> Any:
     os.environ["DS_ACCELERATOR"] = device.type
     os.environ["LOCAL_RANK"] = str(device.index or 0)
     logging.getLogger("DeepSpeed").disabled = True  # it logs to stdout, where results go
+    warnings.filterwarnings("ignore", ".*all_gather_into_tensor", FutureWarning)  # its own call
     import deepspeed
 
     # On a CPU it would spend a minute compiling an extension that serves inference alone.

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -79,5 +80,6 @@ def claim(folder: Path, config: Config, fingerprint: str) -> Iterator[str]:
             run_id = uuid.uuid4().hex
             header = {"id": run_id, "fingerprint": fingerprint, "config": fixed_keys(config)}
             write_text(folder / HEADER, FORMAT.dumps(header))
-        write_text(folder / CONFIG, dump_config(config))
+        data = replace(config.data, store=str(Path(config.data.store or "").absolute()))
+        write_text(folder / CONFIG, dump_config(replace(config, data=data)))
         yield run_id

@@ -138,9 +138,8 @@ class Run:
             network.load_state_dict(best.weights)
             metrics["val"], chosen = best.scores, best.step
             say(f"the model is that of step {chosen}")
-        model = Model(
-            network, self.loader.size, self.loader.decoder, self.store.fingerprint, chosen
-        )
+        origin = self.store.fingerprint, chosen, self.splits.val_fingerprint()
+        model = Model(network, self.loader.size, self.loader.decoder, *origin)
         if self.ranks.leads:
             (self.out / folder.METRICS).unlink(missing_ok=True)  # never beside another model
             model.save(self.out / FILE_NAME)

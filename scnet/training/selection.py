@@ -1,22 +1,16 @@
 """Choosing the model by validation. The test set chooses nothing."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from scnet.config import flatten
 from scnet.console import say
 from scnet.data.protocol import Retrieval
 from scnet.evaluation.evaluate import Evaluator
-from scnet.evaluation.ranking import Scores
+from scnet.evaluation.ranking import Scores, deciding_setting
 from scnet.history import Recorder
 from scnet.model.network import SCNet
 from scnet.tensors import snapshot
 from scnet.training.checkpoints import Best
-
-
-def deciding_setting(settings: Collection[str]) -> str:
-    """Models are compared by cloth-changing mAP where the data has it, else by general mAP."""
-    return "cloth_changing" if "cloth_changing" in settings else next(iter(settings))
 
 
 def deciding_metric(record: dict[str, float]) -> str | None:

@@ -6,13 +6,13 @@ from scnet.config import Config
 from scnet.console import say
 from scnet.errors import UserError
 from scnet.model.network import SCNet
-from scnet.model.saved import load_model
+from scnet.tracking.locate import open_model
 
 
 def first_network(config: Config, identities: int, fingerprint: str) -> SCNet:
     """Published, fine-tuned or random weights, as `config.model` says."""
     recipe = config.model
-    parent = load_model(recipe.init) if recipe.init else None
+    parent = open_model(recipe.init, config.tracking.uri) if recipe.init else None
     torch.manual_seed(config.train.seed)
     network = SCNet(recipe, identities, pretrained=recipe.pretrained and not parent)
     if parent is None:

@@ -58,4 +58,8 @@ def test_the_demo_learns_to_see_past_clothes(scnet, tmp_path):
     rows = [line.split() for line in result.out.splitlines() if line.startswith("cloth_changing")]
     before, after = (float(row[5].rstrip("%")) for row in rows)
     assert before < 20 and after > 60
-    assert (tmp_path / "mlflow.db").exists() and "scnet evaluate" in result.out
+    assert (tmp_path / "report.html").exists()
+    (advised,) = (
+        line.split()[1:] for line in result.out.splitlines() if "scnet evaluate models:/" in line
+    )
+    assert rows[1] in [line.split() for line in scnet(*advised).out.splitlines()]

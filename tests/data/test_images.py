@@ -7,10 +7,10 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from scnet.data.images import BadFileError, storable
 from scnet.data.loader import Loader
 from scnet.data.plan import Order
 from scnet.data.prepare import prepare
+from scnet.runtime.images import BadFileError, storable
 
 
 def saved(image, kind, **options):

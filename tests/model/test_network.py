@@ -7,10 +7,10 @@ from torch.nn.functional import conv2d
 from scnet.config import ModelConfig
 from scnet.errors import UserError
 from scnet.model.backbone import build_backbone
-from scnet.model.cpu_conv import MatmulConv, winograd
 from scnet.model.inputs import ERASE_FILL, Inputs
 from scnet.model.network import SCNet
 from scnet.model.saved import load_model
+from scnet.runtime.cpu_conv import MatmulConv, winograd
 
 
 def test_resnet50_gives_the_papers_map():

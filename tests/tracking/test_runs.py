@@ -1,16 +1,10 @@
 import json
-import os
-import signal
-import subprocess
-import sys
-import time
-from contextlib import suppress
-from urllib.request import urlopen
 
 import pytest
 
 from scnet.errors import UserError
 from scnet.tracking.client import connect
+from scnet.tracking.locate import open_model
 from scnet.training import train
 
 
@@ -42,28 +36,17 @@ def test_an_unusable_uri_is_refused_before_training(tiny, tmp_path):
 
 
 def test_a_server_that_is_down_stops_nothing_and_later_gets_everything(
-    tiny, tmp_path, free_port, capsys
+    tiny, tmp_path, free_port, mlflow_server, capsys
 ):
     uri = f"http://127.0.0.1:{free_port}"
     train(tiny({"tracking.uri": uri}), tmp_path / "run")
     assert "Nothing is lost" in capsys.readouterr().err
 
-    words = ["-m", "mlflow", "server", f"--port={free_port}", "--workers=1"]
-    env = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    server = subprocess.Popen(
-        [sys.executable, *words], cwd=tmp_path, env=env, start_new_session=True
-    )
-    try:
-        while server.poll() is None:
-            with suppress(OSError), urlopen(f"{uri}/health"):
-                break
-            time.sleep(0.2)
-        train(tiny({"tracking.uri": uri}), tmp_path / "run")
-        client = connect(uri)
-        (run,) = client.search_runs([client.get_experiment_by_name("scnet").experiment_id])
-        assert run.info.status == "FINISHED"
-        assert len(client.get_metric_history(run.info.run_id, "loss/total")) == 6
-        assert len(list(tmp_path.glob("mlartifacts/**/model.safetensors"))) == 1
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
+    mlflow_server("server")
+    train(tiny({"tracking.uri": uri, "tracking.register": "late"}), tmp_path / "run")
+    client = connect(uri)
+    (run,) = client.search_runs([client.get_experiment_by_name("scnet").experiment_id])
+    assert run.info.status == "FINISHED"
+    assert len(client.get_metric_history(run.info.run_id, "loss/total")) == 6
+    for source in f"runs:/{run.info.run_id}", "models:/late/1":
+        assert open_model(source, uri).identity() == open_model(tmp_path / "run").identity()

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -29,7 +29,11 @@ def keyword(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.strip().lower())
 
 
-def csv_rows(path: Path) -> Rows:
+def quoted(names: Sequence[str]) -> str:
+    return " and ".join(f"`{name}`" for name in names)
+
+
+def csv_rows(path: Path, required: Sequence[str]) -> Rows:
     text = str(from_bytes(path.read_bytes()).best() or "")
     for separator in SEPARATORS:
         reader = csv.reader(
@@ -37,19 +41,19 @@ def csv_rows(path: Path) -> Rows:
         )
         try:
             for cells in islice(reader, HEADER_WITHIN):
-                if set(REQUIRED) <= set(map(keyword, cells)):
+                if set(required) <= set(map(keyword, cells)):
                     yield f"line {reader.line_num}", cells
                     yield from ((f"line {reader.line_num}", cells) for cells in reader)
                     return
         except csv.Error as error:
             raise UserError(f"{path}, line {reader.line_num}: {error}") from None
     raise UserError(
-        f"{path} is not a CSV file with the columns `path` and `identity`. "
+        f"{path} is not a CSV file with the columns {quoted(required)}. "
         f"It begins: {text[:80].strip()!r}"
     )
 
 
-def parquet_rows(path: Path) -> Rows:
+def parquet_rows(path: Path, required: Sequence[str]) -> Rows:
     try:
         table = pq.read_table(path)
         table = table.select(
@@ -58,15 +62,15 @@ def parquet_rows(path: Path) -> Rows:
         columns = [column.cast(pa.string()).fill_null("").to_pylist() for column in table.columns]
     except pa.ArrowException as error:
         raise UserError(f"{path} is not a Parquet table of labels: {error}") from None
-    if not set(REQUIRED) <= set(map(keyword, table.column_names)):
-        raise UserError(f"{path} needs the columns `path` and `identity`.")
+    if not set(required) <= set(map(keyword, table.column_names)):
+        raise UserError(f"{path} needs the columns {quoted(required)}.")
     yield "header", table.column_names
     for number, cells in enumerate(zip(*columns, strict=True), 1):
         yield f"row {number}", list(cells)
 
 
-def read(path: Path) -> Found:
-    rows = parquet_rows(path) if path.suffix.lower() == ".parquet" else csv_rows(path)
+def read(path: Path, required: Sequence[str] = REQUIRED) -> Found:
+    rows = (parquet_rows if path.suffix.lower() == ".parquet" else csv_rows)(path, required)
     header = [keyword(cell) for cell in next(rows)[1]]
     if repeated := [name for name in Record._fields if header.count(name) > 1]:
         raise UserError(f"{path} has the column `{repeated[0]}` twice. Keep one.")
@@ -81,7 +85,7 @@ def read(path: Path) -> Found:
         row = {
             n: cell for n, cell in zip(header, cells, strict=False) if cell and n in Record._fields
         }
-        needed = (*REQUIRED, "split") if "split" in header else REQUIRED
+        needed = (*required, "split") if "split" in header else required
         split = SPLIT_NAMES.get(keyword(row.get("split", "")))
         if any(cells[len(header) :]):
             yield Problem(where, f"has {len(cells)} cells under a header of {len(header)}")
@@ -98,14 +102,14 @@ def read(path: Path) -> Found:
                 row[name] = row[name].replace("\\", "/").removeprefix("./")
             for name in row.keys() - {"path", "mask", "split"}:
                 row[name] = label = unicodedata.normalize("NFC", row[name])
-                owner = row["identity"] if name == "outfit" else ""
+                owner = row.get("identity", "") if name == "outfit" else ""
                 earlier = spellings.setdefault((name + owner, label.casefold()), label)
                 if earlier != label:
                     raise UserError(
                         f"{where}: the {name} {label!r} differs from {earlier!r} in letter case "
                         "alone. Spell them alike if they are the same, or else further apart."
                     )
-            yield Record(**{**row, "split": split})  # type: ignore[arg-type]
+            yield Record(**{"identity": "", **row, "split": split})  # type: ignore[arg-type]
 
 
 LAYOUT = Layout("manifest", ("manifest.csv|manifest.tsv|manifest.parquet",), read)

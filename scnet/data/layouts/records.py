@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from scnet.data.images import SUFFIXES
+from scnet.console import warn
 from scnet.data.protocol import Protocol
 from scnet.data.store import SPLITS
-from scnet.errors import UserError
+from scnet.errors import UserError, listing
+from scnet.runtime.images import SUFFIXES
 
 CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
 SPLIT_NAMES = {name: name for name in (*SPLITS, "val", "test")} | {
@@ -148,3 +149,14 @@ def list_lines(root: Path, name: str) -> list[str]:
         raise UserError(f"{root / name} is missing. It is part of the data set's download.")
     lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     return [line.strip() for line in lines if line.strip()]
+
+
+def settle_problems(problems: list[Problem], total: int, skip_bad: bool) -> None:
+    """Names them all: in an error or, if asked to go on and able to, in a warning."""
+    if problems and not (skip_bad and len(problems) < total):
+        raise UserError(
+            f"{len(problems):,} of {total:,} images cannot be used:\n{listing(problems, None)}\n"
+            "Mend them, or give `--skip-bad` to leave them out."
+        )
+    if problems:
+        warn(f"left out:\n{listing(problems, None)}")

@@ -12,15 +12,15 @@ from torch import Tensor
 from scnet.config.schema import Device
 from scnet.console import progress, say
 from scnet.data.ahead import map_ahead
-from scnet.data.images import BadFileError, opened, read_file, upright_rgb
-from scnet.data.layouts import manifest
-from scnet.data.layouts.records import MASK_FOLDERS, Problem, Record, stem, walk
+from scnet.data.layouts.records import Problem, stem
+from scnet.data.listing import list_images
 from scnet.data.parsing import huggingface, schp
 from scnet.data.parsing.parser import Parser
 from scnet.device import device_name, pick_device
 from scnet.errors import UserError, listing
 from scnet.files import Format, atomic, write_text
 from scnet.labels import COLOURS
+from scnet.runtime.images import BadFileError, opened, read_file, upright_rgb
 
 FORMAT = Format("scnet-masks", 1)
 HEADER = "masks.json"
@@ -49,7 +49,6 @@ def is_done(image: Path, mask: Path) -> bool:
 
 def write_mask(mask: Image.Image, path: Path) -> None:
     mask.putpalette([channel for colour in COLOURS for channel in colour])
-    path.parent.mkdir(parents=True, exist_ok=True)
     with atomic(path) as draft:
         mask.save(draft, "PNG")
 
@@ -102,7 +101,6 @@ def parse_files(
         where = pick_device(device)
         say(f"parsing {len(jobs):,} images with {parser} on {device_name(where)}, into {out}")
         loaded = (schp if parser.lower().endswith(".onnx") else huggingface).load(parser, where)
-        out.mkdir(parents=True, exist_ok=True)
         write_text(out / HEADER, FORMAT.dumps(header))
         failures = run(loaded, jobs, BATCH[where.type])
     problems = [
@@ -115,22 +113,6 @@ def parse(
     images: str | Path, out: str | Path, parser: str, device: Device = "auto"
 ) -> tuple[dict[str, str], list[Problem]]:
     """What `scnet parse` does, for a folder or a manifest."""
-    source, out = Path(images), Path(out)
-    if source.is_file():
-        root, paths = (
-            source.parent,
-            [r.path for r in manifest.read(source) if isinstance(r, Record)],
-        )
-    else:
-        own = f"{Path(os.path.relpath(out, source)).as_posix()}/"
-        root, paths = (
-            source,
-            [
-                path
-                for path in walk(source)
-                if not path.startswith(own) and not set(MASK_FOLDERS) & set(path.lower().split("/"))
-            ],
-        )
-    if not paths:
-        raise UserError(f"There are no images in {source}.")
-    return parse_files(root, paths, out, parser, device)
+    root, paths, faulty_rows = list_images(Path(images), apart_from=Path(out))
+    masks, problems = parse_files(root, paths, Path(out), parser, device)
+    return masks, faulty_rows + problems

@@ -1,0 +1,23 @@
+"""Embed a folder, a manifest or a store into a Parquet file."""
+
+from argparse import ArgumentParser, Namespace
+
+import scnet
+from scnet.cli.options import add_model, add_overwrite, add_skip_bad
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_model(parser)
+    parser.add_argument("images", metavar="IMAGES", help="a folder, a manifest or a store")
+    parser.add_argument("out", metavar="OUT.parquet")
+    add_skip_bad(parser)
+    add_overwrite(parser)
+
+
+def run(args: Namespace) -> None:
+    from scnet.device import keep_freed_memory
+
+    keep_freed_memory()
+    model = scnet.load(args.model, args.device, args.tracking_uri)
+    count = model.embed_to_file(args.images, args.out, args.skip_bad, args.overwrite)
+    print(f"{count:,} embeddings in {args.out}")

@@ -1,0 +1,58 @@
+"""The Python API of a trained model. The commands `embed`, `search` and `export` call it."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from scnet.config.schema import Device
+from scnet.device import pick_device
+from scnet.errors import UserError
+from scnet.files import check_free
+from scnet.inference.embedding import write_embeddings
+from scnet.inference.export import write_onnx
+from scnet.inference.gallery import Gallery, Match
+from scnet.model.saved import Model
+from scnet.runtime.encoder import Picture
+from scnet.runtime.images import BadFileError
+
+
+class Embedder:
+    """`scnet.load` makes one."""
+
+    def __init__(self, model: Model, device: Device = "auto") -> None:
+        self.model, self.device = model.raw_stream(), pick_device(device)
+        self.encoder = self.model.encoder().to(self.device)
+
+    @cached_property
+    def identity(self) -> str:
+        return self.model.identity()
+
+    def embed(self, images: Iterable[Picture]) -> np.ndarray:
+        """(N, D) float32 unit vectors of paths, files' bytes or Pillow images, of any size."""
+        if isinstance(images, Picture):
+            raise UserError("`embed` takes a list of images. For one, pass [image].")
+        try:
+            return self.encoder.embed(images)
+        except BadFileError as error:
+            raise UserError(f"{error}.") from None
+
+    def embed_to_file(
+        self, images: str | Path, out: str | Path, skip_bad: bool = False, overwrite: bool = False
+    ) -> int:
+        """Streams a folder, a manifest or a store into a Parquet file. Returns its rows."""
+        check_free(Path(out), overwrite)
+        return write_embeddings(self.encoder, self.identity, Path(images), Path(out), skip_bad)
+
+    def search(
+        self, gallery: str | Path, queries: Iterable[Picture], top: int = 10
+    ) -> list[list[Match]]:
+        """For each query, its best matches in a file that `embed_to_file` wrote with this model."""
+        if top < 1:
+            raise UserError(f"`--top` is {top}, but must be 1 or more.")
+        return Gallery(Path(gallery), self.identity).search(self.embed(queries), top, self.device)
+
+    def export(self, out: str | Path, overwrite: bool = False) -> None:
+        check_free(Path(out), overwrite)
+        write_onnx(self.model.encoder(), self.identity, Path(out))

@@ -1,0 +1,126 @@
+"""What a report says of one model on one test set."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d
+
+from scnet.data.loader import Loader
+from scnet.data.plan import Order
+from scnet.data.protocol import Retrieval
+from scnet.data.store import Store
+from scnet.device import pick_dtype
+from scnet.evaluation.evaluate import embed_test_set
+from scnet.evaluation.ranking import RANKS, rank_queries
+from scnet.model.saved import Model
+from scnet.runtime.encoder import batch_length
+
+DRAWS = 1000
+CLOTHES_SAMPLE = 512
+
+
+def bootstrap(values: np.ndarray, identity: np.ndarray) -> np.ndarray:
+    """(K, 3): each column's mean and 95% interval. Whole people are drawn, not single queries."""
+    people = np.unique(identity, return_inverse=True)[1]
+    counts = np.bincount(people)
+    sums = np.stack([np.bincount(people, column) for column in values.T], 1)
+    rng = np.random.default_rng(0)
+    draws = (rng.integers(len(counts), size=len(counts)) for _ in range(DRAWS))
+    means = [sums[drawn].sum(0) / counts[drawn].sum() for drawn in draws]
+    return np.column_stack([values.mean(0), *np.percentile(means, [2.5, 97.5], axis=0)])
+
+
+@dataclass
+class Analysis:
+    model: Model
+    store: Store
+    device: torch.device
+
+    def __post_init__(self) -> None:
+        self.similarities, self.test = embed_test_set(self.model, self.store, self.device)
+        self.outcomes = rank_queries(self.similarities, self.test)
+
+    def intervals(self, setting: str) -> np.ndarray:
+        """Of the four ranks, mAP and mINP."""
+        queries, first, precision, inp = self.outcomes[setting].T
+        values = np.column_stack([*(first <= rank for rank in RANKS), precision, inp])
+        return bootstrap(values, self.test.labels["identity"][0][queries.astype(int)])
+
+    def by_camera(self, setting: str) -> dict[str, tuple[int, float, float]]:
+        """Queries, Rank-1 and mAP for each of the queries' cameras."""
+        queries, first, precision, _ = self.outcomes[setting].T
+        if self.test.query["camera"].null_count:
+            return {}
+        cameras = self.test.query["camera"].to_numpy()[queries.astype(int)]
+        chosen = {name: cameras == name for name in sorted(set(cameras), key=lambda n: (len(n), n))}
+        return {
+            n: (c.sum(), (first[c] == 1).mean(), precision[c].mean()) for n, c in chosen.items()
+        }
+
+    def ranking(self, setting: str, query: int) -> tuple[np.ndarray, np.ndarray]:
+        """The gallery in the order that was scored, less what is ignored, and which are matches."""
+        contest = next(c for c in self.test.contests() if setting in (s.name for s in c.settings))
+        alone = replace(contest, queries=np.array([query]))
+        (own,) = self.test.candidates(alone, len(self.test.query))
+        right, counted = np.zeros(len(contest.gallery), bool), np.ones(len(contest.gallery), bool)
+        right[own.columns[0]] = counted[own.columns[0]] = own.matches[setting][0]
+        similarity = self.similarities(slice(query, query + 1))[0].cpu().numpy()[contest.gallery]
+        order = np.lexsort([right, -similarity])
+        order = order[counted[order]]
+        return contest.gallery[order], right[order]
+
+    @torch.no_grad()
+    def look(self, rows: np.ndarray, masks: bool = False) -> Iterator[tuple[Tensor, Tensor | None]]:
+        """Batches of raw feature maps (N, h, w, C), with their masks if asked for."""
+        network, size = self.model.network, self.model.size
+        parts = np.split(rows, range(0, len(rows), batch_length(size, self.device))[1:])
+        loader = Loader(self.store, size, masks, self.device)
+        for batch in loader.batches(Order.plain(part, size) for part in parts):
+            maps = network.backbone_maps(["raw"], batch.images, None, None, pick_dtype(self.device))
+            yield maps["raw"], batch.masks
+
+    @torch.no_grad()
+    def maps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Activation (N, h, w) and, where they were learned, parts (N, h, w, K)."""
+        features, attention = (
+            torch.cat([f for f, _ in self.look(rows)]),
+            self.model.network.attention,
+        )
+        parts = attention(features).softmax(-1).cpu().numpy() if attention else None
+        return activation(features).cpu().numpy(), parts
+
+    def clothes_share(self, rows: np.ndarray) -> np.ndarray:
+        """As `bootstrap`: the clothes' share of the activation, and of the area."""
+        shares = []
+        for features, masks in self.look(rows, masks=True):
+            assert masks is not None
+            clothes = ~self.model.network.inputs.kept[masks.int(), 0]
+            covered, strength = (
+                adaptive_avg_pool2d(clothes.float(), features.shape[1:3]),
+                activation(features),
+            )
+            on_clothes = (strength * covered).sum((1, 2)) / strength.sum((1, 2)).clamp(min=1e-12)
+            shares.append(torch.stack([on_clothes, covered.mean((1, 2))], 1))
+        return bootstrap(
+            torch.cat(shares).cpu().numpy(), self.store.index["identity"].take(rows).to_numpy()
+        )
+
+
+def activation(features: Tensor) -> Tensor:
+    """The channel mean that the consistency loss trains, of magnitudes."""
+    return features.abs().mean(-1)
+
+
+def masked_sample(store: Store, test: Retrieval) -> tuple[str, np.ndarray]:
+    """Rows that have masks, from the test set if it has any, and what to call them."""
+    for name, images in (
+        ("test", pa.concat_tables([test.query, test.gallery])),
+        ("training", store.split("train")),
+    ):
+        if len(rows := images.filter(images["masked"])["row"].to_numpy()):
+            return name, np.sort(np.random.default_rng(0).permutation(rows)[:CLOTHES_SAMPLE])
+    return "", rows

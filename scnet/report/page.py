@@ -1,0 +1,158 @@
+"""The report: one HTML file that loads nothing and runs nothing."""
+
+import base64
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from scnet.config import load_config
+from scnet.config.schema import Device
+from scnet.data.store import Store
+from scnet.device import pick_device
+from scnet.errors import UserError
+from scnet.evaluation.ranking import deciding_setting
+from scnet.files import check_free, write_text
+from scnet.history import History
+from scnet.report.analysis import Analysis, masked_sample
+from scnet.report.charts import line_chart
+from scnet.report.pictures import PART_COLOURS, Album, with_activation, with_parts
+from scnet.tracking.locate import open_model
+from scnet.training.folder import CONFIG, HISTORY
+
+MAPS, LISTS, WORST, TOP = 10, 5, 4, 10
+CMC_RANKS = np.arange(1, 21)
+
+
+def data_uri(content: bytes | np.ndarray) -> str:
+    """Of an SVG file, or of pixels."""
+    if isinstance(content, bytes):
+        return f"data:image/svg+xml;base64,{base64.b64encode(content).decode()}"
+    Image.fromarray(content).save(file := io.BytesIO(), "JPEG", quality=88)
+    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def own_store(runs: Sequence[str | Path]) -> Store:
+    stores = []
+    for run in runs:
+        if not Path(run, CONFIG).is_file():
+            raise UserError(f"{run} is not a run folder, so name the data with `--data.store`.")
+        stores.append(Store(str(load_config(Path(run, CONFIG)).data.store)))
+    if len({store.fingerprint for store in stores}) > 1:
+        raise UserError("These runs had different data. Name one store with `--data.store`.")
+    return stores[0]
+
+
+def short_names(runs: Sequence[str | Path]) -> list[str]:
+    names = [Path(run).resolve().name if Path(run).exists() else str(run) for run in runs]
+    return names if len(set(names)) == len(names) else [str(run) for run in runs]
+
+
+@dataclass
+class Page:
+    """What the template asks for."""
+
+    runs: dict[str, Analysis]
+    histories: dict[str, list[dict[str, Any]]]
+    album: Album
+
+    def __post_init__(self) -> None:
+        self.first = next(iter(self.runs.values()))
+        self.test, self.settings = self.first.test, list(self.first.outcomes)
+        self.setting = deciding_setting(self.settings)
+        # One query each of some people, drawn with no regard to how any model does on them.
+        queries = (
+            np.random.default_rng(0)
+            .permutation(self.first.outcomes[self.setting][:, 0])
+            .astype(int)
+        )
+        self.shown = queries[
+            np.sort(np.unique(self.test.labels["identity"][0][queries], return_index=True)[1])
+        ]
+
+    def cmc_charts(self) -> Iterator[bytes]:
+        for setting in self.settings:
+            firsts = {name: run.outcomes[setting][:, 1, None] for name, run in self.runs.items()}
+            lines = {
+                name: (CMC_RANKS, 100 * (first <= CMC_RANKS).mean(0))
+                for name, first in firsts.items()
+            }
+            yield line_chart(f"CMC, {setting} (%)", "rank", lines)
+
+    def history_charts(self) -> Iterator[bytes]:
+        for key in (
+            "loss/total",
+            "loss/id_raw",
+            "loss/triplet_raw",
+            "loss/part",
+            "loss/consistency",
+            f"val/{self.setting}/map",
+        ):
+            logged = {
+                name: [r for r in records if key in r] for name, records in self.histories.items()
+            }
+            if any(logged.values()):
+                lines = {
+                    n: ([r["step"] for r in rs], [r[key] for r in rs]) for n, rs in logged.items()
+                }
+                yield line_chart(key, "step", lines)
+
+    def map_rows(self) -> Iterator[tuple[str, list[np.ndarray]]]:
+        rows = self.test.query["row"].to_numpy()[self.shown[:MAPS]]
+        pictures = [self.album[row] for row in rows.tolist()]
+        yield "queries", pictures
+        for name, run in self.runs.items():
+            activations, parts = run.maps(rows)
+            yield f"{name}: activation", list(map(with_activation, pictures, activations))
+            if parts is not None:
+                yield f"{name}: learned parts", list(map(with_parts, pictures, parts))
+
+    def top_list(self, run: Analysis, query: int) -> dict[str, Any]:
+        order, right = run.ranking(self.setting, query)
+        matches = zip(self.test.gallery.take(order[:TOP]).to_pylist(), right.tolist(), strict=False)
+        (asked,) = self.test.query[query : query + 1].to_pylist()
+        return {"query": asked, "matches": list(matches), "rank": int(right.argmax()) + 1}
+
+    def worst(self, run: Analysis) -> list[int]:
+        queries, _, precision, _ = run.outcomes[self.setting].T
+        return [int(query) for query in queries[precision.argsort()[:WORST]]]
+
+
+def write_report(
+    runs: Sequence[str | Path],
+    out: Path,
+    *,
+    store: str | None = None,
+    show_faces: bool = False,
+    overwrite: bool = False,
+    tracking_uri: str = "auto",
+    device: Device = "auto",
+) -> None:
+    """What `scnet report` does."""
+    check_free(out, overwrite)
+    data, where = Store(store) if store else own_store(runs), pick_device(device)
+    named = dict(zip(short_names(runs), runs, strict=True))
+    models = {name: open_model(run, tracking_uri) for name, run in named.items()}
+    page = Page(
+        {name: Analysis(model, data, where) for name, model in models.items()},
+        {name: History(Path(run, HISTORY)).read()[0] for name, run in named.items()},
+        Album(data, show_faces),
+    )
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("scnet.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    templates.filters |= {"uri": data_uri, "percent": lambda share: f"{100 * share:.1f}"}
+    extras = {
+        "lists": LISTS,
+        "part_colours": PART_COLOURS.tolist(),
+        "masked": masked_sample(data, page.test),
+    }
+    write_text(out, templates.get_template("page.html").render(page=page, store=data, **extras))

@@ -1,0 +1,86 @@
+"""The raw stream alone, tuned for inference."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from .backbone import feature_maps, folded
+from .images import BadFileError, opened, read_file, upright_rgb
+
+Picture = str | Path | bytes | Image.Image
+
+
+def fastest_dtype(device: torch.device) -> torch.dtype:
+    if device.type != "cuda":
+        return torch.float32
+    native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if native_bf16 else torch.float16
+
+
+def batch_length(size: tuple[int, int], device: torch.device) -> int:
+    """Enough images to fill a GPU, or few enough for a CPU's caches."""
+    pixels = 10_000_000 if device.type == "cuda" else 300_000
+    return max(1, min(pixels // (size[0] * size[1]), 256 if device.type == "cuda" else 64))
+
+
+def with_mirrors(batch: Tensor) -> Tensor:
+    return torch.cat([batch, batch.flip(2)])
+
+
+def join_mirrors(pooled: Tensor) -> Tensor:
+    """(2N, D), of N images and then their mirrors, to (N, D) unit vectors."""
+    return normalize(pooled.reshape(2, -1, pooled.shape[1]).sum(0), dim=1)
+
+
+def pixels_of(picture: Picture, size: tuple[int, int]) -> np.ndarray:
+    """(H, W, 3) uint8, from a path, a file's bytes or a Pillow image."""
+    if isinstance(picture, Image.Image):
+        return np.asarray(upright_rgb(picture).resize(size[::-1], Image.Resampling.BILINEAR))
+    with opened(picture if isinstance(picture, bytes) else read_file(picture)) as image:
+        return pixels_of(image, size)
+
+
+class Encoder(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self, backbone: nn.Module, mean: Tensor, std: Tensor, size: tuple[int, int]
+    ) -> None:
+        super().__init__()
+        self.backbone, self.size, self.length = folded(backbone), size, backbone.num_features
+        self.register_buffer("mean", mean)
+        self.register_buffer("std", std)
+        self.eval()
+
+    def forward(self, images: Tensor) -> Tensor:
+        """uint8 RGB (N, H, W, 3) to unit vectors (N, D)."""
+        normalised = (with_mirrors(images.float()) - self.mean) / self.std
+        maps = feature_maps(self.backbone, normalised, fastest_dtype(images.device))
+        return join_mirrors(maps.mean((1, 2)))
+
+    @torch.no_grad()
+    def embed(self, pictures: Iterable[Picture]) -> np.ndarray:
+        """(N, D) float32. A picture that cannot be read raises a BadFileError that names it."""
+
+        def read(numbered: tuple[int, Picture]) -> np.ndarray:
+            number, picture = numbered
+            try:
+                return pixels_of(picture, self.size)
+            except BadFileError as error:
+                name = picture if isinstance(picture, str | Path) else f"image {number}"
+                raise BadFileError(f"{name} {error}") from None
+
+        device, rest = self.mean.device, enumerate(pictures)
+        parts = [torch.empty(0, self.length, device=device)]
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            while batch := list(pool.map(read, islice(rest, batch_length(self.size, device)))):
+                parts.append(self(torch.from_numpy(np.stack(batch)).to(device)))
+        return torch.cat(parts).cpu().numpy()

@@ -1,0 +1,51 @@
+"""The registered model as MLflow calls it: encoded images in, embeddings out."""
+
+import json
+from typing import Any
+
+import torch
+from mlflow.exceptions import MlflowException
+from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
+from mlflow.pyfunc import PythonModel
+from safetensors import safe_open
+from safetensors.torch import load_file
+
+from .backbone import create_backbone
+from .encoder import Encoder
+from .images import BadFileError
+
+
+def load_encoder(path: str) -> Encoder:
+    with safe_open(path, "pt") as file:
+        header = json.loads(file.metadata()["scnet"])
+    weights = load_file(path)
+    mean, std = weights.pop("inputs.mean"), weights.pop("inputs.std")
+    backbone = create_backbone(header["model"]["backbone"])
+    backbone.load_state_dict({name.removeprefix("backbone."): t for name, t in weights.items()})
+    return Encoder(backbone, mean, std, tuple(header["size"]))
+
+
+class Served(PythonModel):
+    def load_context(self, context: Any) -> None:
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        self.encoder = load_encoder(context.artifacts["weights"]).to(device)
+
+    def predict(self, context: Any, model_input: Any, params: Any = None) -> Any:
+        files = [bytes(file or b"") for file in model_input["image"]]
+        try:
+            return self.encoder.embed(files)
+        except BadFileError as error:
+            raise BadImageError(str(error)) from None
+
+    predict.__annotations__.clear()  # MLflow would take them for the model's signature
+
+
+class BadImageError(MlflowException):
+    """A 400. The server's own answer would repeat the request, pictures and all."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause, INVALID_PARAMETER_VALUE)
+        self.cause = cause
+
+    def serialize_as_json(self) -> str:
+        return json.dumps({"error_code": self.error_code, "message": self.cause})

@@ -1,0 +1,126 @@
+"""The model registry: adding a run's model, fetching one, and moving aliases."""
+
+import json
+import re
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mlflow.artifacts
+from mlflow import MlflowClient
+from mlflow.entities import LoggedModelOutput
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
+
+from scnet.config import flatten
+from scnet.errors import ScnetError, UserError
+from scnet.evaluation.ranking import deciding_setting
+from scnet.model.saved import FILE_NAME, Model, load_model
+from scnet.tracking.bundle import write_bundle
+from scnet.tracking.client import reading
+
+VERSION_URI = re.compile(r"models:/(?P<name>[^/@]+)(?:/(?P<number>\d+|latest)|@(?P<alias>.+))")
+LOGGED_URI = re.compile(r"models:/(?P<id>m-[0-9a-f]+)")
+RUN_URI = re.compile(r"runs:/(?P<id>[0-9a-f]+)(?:/.*)?")
+
+
+def register(client: MlflowClient, run_id: str, name: str, files: list[Path]) -> ModelVersion:
+    """`files` are a finished run's config, scores and model. One model gets one version."""
+    config_file, metrics_file, model_file = files
+    model, metrics = load_model(model_file), json.loads(metrics_file.read_bytes())
+    identity = model.identity()
+    for known in client.search_model_versions(f"run_id = '{run_id}'"):
+        if (known.name, known.tags.get("scnet.model")) == (name, identity):
+            return known
+
+    facts = {"scnet.model": identity, "data.fingerprint": model.fingerprint}
+    if "val" in metrics:
+        facts |= {
+            "val.fingerprint": str(model.validation),
+            "val.setting": deciding_setting(metrics["val"]),
+        }
+    tags = facts | {key: str(value) for key, value in flatten(metrics).items()}
+    experiment = client.get_run(run_id).info.experiment_id
+    with TemporaryDirectory() as scratch:
+        folder = write_bundle(model, Path(scratch), facts | metrics, [config_file, metrics_file])
+        entry = client.create_logged_model(experiment, "model", run_id, tags=facts)
+        logged = entry.model_id
+        client.log_model_artifacts(logged, str(folder))
+    client.finalize_logged_model(logged, "READY")
+    client.log_outputs(run_id, [LoggedModelOutput(logged, model.step)])
+    try:
+        client.create_registered_model(name)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    return client.create_model_version(name, entry.artifact_location, run_id, tags, model_id=logged)
+
+
+def find_version(client: MlflowClient, uri: str) -> ModelVersion:
+    if match := RUN_URI.fullmatch(uri):
+        versions = list(client.search_model_versions(f"run_id = '{match['id']}'"))
+    elif (match := VERSION_URI.fullmatch(uri)) is None:
+        raise UserError(f"{uri} is none of models:/NAME/VERSION, models:/NAME@ALIAS and runs:/ID.")
+    elif match["alias"]:
+        return client.get_model_version_by_alias(match["name"], match["alias"])
+    elif match["number"] == "latest":
+        versions = client.get_registered_model(match["name"]).latest_versions
+    else:
+        return client.get_model_version(match["name"], match["number"])
+    if not versions:
+        raise UserError(f"{uri} has no registered model. Train with `--tracking.register NAME`.")
+    return max(versions, key=lambda version: version.creation_timestamp)
+
+
+def fetch(uri: str, tracking_uri: str) -> Model:
+    """Reads the weights alone. The code that a registered model carries is not run."""
+    with reading(tracking_uri, uri) as client, TemporaryDirectory() as scratch:
+        if match := RUN_URI.fullmatch(uri):
+            source = f"{client.get_run(match['id']).info.artifact_uri}/{FILE_NAME}"
+        elif match := LOGGED_URI.fullmatch(uri):
+            source = (
+                f"{client.get_logged_model(match['id']).artifact_location}/artifacts/{FILE_NAME}"
+            )
+        else:
+            source = f"{find_version(client, uri).source}/artifacts/{FILE_NAME}"
+        return load_model(
+            mlflow.artifacts.download_artifacts(
+                source, dst_path=scratch, tracking_uri=client.tracking_uri
+            )
+        )
+
+
+def objection(candidate: ModelVersion, holder: ModelVersion) -> str | None:
+    """Why the candidate may not take the holder's place, if there is a reason."""
+    for version in candidate, holder:
+        if "val.fingerprint" not in version.tags:
+            return f"version {version.version} has no validation score to go by (see data.holdout)"
+    if candidate.tags["val.fingerprint"] != holder.tags["val.fingerprint"]:
+        return "the two were validated on different data"
+    setting = holder.tags["val.setting"]
+    new, old = (float(version.tags[f"val.{setting}.map"]) for version in (candidate, holder))
+    return (
+        None if new > old else f"its validation {setting} mAP of {new:.2%} does not beat {old:.2%}"
+    )
+
+
+def promote(
+    uri: str, alias: str = "champion", force: bool = False, tracking_uri: str = "auto"
+) -> str:
+    """What `scnet promote` does. Returns what happened, or raises why nothing did."""
+    with reading(tracking_uri, uri) as client:
+        candidate = find_version(client, uri)
+        name, number = candidate.name, candidate.version
+        held = client.get_registered_model(name).aliases.get(alias)
+        if str(held) == str(number):
+            return f"models:/{name}@{alias} is version {number} already"
+        if (
+            held
+            and not force
+            and (why := objection(candidate, client.get_model_version(name, held)))
+        ):
+            raise ScnetError(
+                f"Version {number} does not take `{alias}` from version {held}: {why}. "
+                "`--force` moves it all the same."
+            )
+        client.set_registered_model_alias(name, alias, number)
+    return f"models:/{name}@{alias} is now version {number}" + (f", and was {held}" if held else "")
