@@ -29,6 +29,14 @@ PARTS = {
 CLOTHING = set(Label) - {Label.BACKGROUND, Label.HEAD, Label.LEGS, Label.ARMS}
 """What the black image hides."""
 
+GARMENTS = (
+    {Label.UPPER_CLOTHES, Label.DRESS, Label.SCARF},
+    {Label.SKIRT, Label.PANTS, Label.BELT},
+    {Label.SHOES},
+    {Label.BAG},
+)
+"""What is recoloured as one piece."""
+
 COLOURS = (
     (0, 0, 0),
     (240, 200, 60),

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import get_args
 
-from scnet.cli.options import add_json, add_model
+from scnet.cli.options import add_json, add_model, add_rerank
 from scnet.cli.output import print_scores
 from scnet.config.schema import Decoder
 
@@ -11,6 +11,7 @@ from scnet.config.schema import Decoder
 def configure(parser: ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument("store", metavar="STORE")
+    add_rerank(parser)
     add_json(parser)
     parser.add_argument(
         "--decoder",
@@ -30,5 +31,5 @@ def run(args: Namespace) -> None:
     from scnet.tracking.locate import open_model
 
     model = open_model(args.model, args.tracking_uri)
-    scores = evaluate(model, store, pick_device(args.device), args.decoder)
+    scores = evaluate(model, store, pick_device(args.device), args.decoder, args.rerank)
     print_scores(scores, args.json)

@@ -26,6 +26,10 @@ def add_tracking(parser: ArgumentParser) -> None:
     )
 
 
+def add_rerank(parser: ArgumentParser) -> None:
+    parser.add_argument("--rerank", action="store_true", help="k-reciprocal re-ranking")
+
+
 def add_overwrite(parser: ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace what is there")
 

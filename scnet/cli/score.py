@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from scnet.cli.options import add_device, add_json
+from scnet.cli.options import add_device, add_json, add_rerank
 from scnet.cli.output import print_scores
 
 
@@ -14,6 +14,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="FEATURES.npz",
         help="{query,gallery}_{features,identity}, and optionally _camera and _outfit",
     )
+    add_rerank(parser)
     add_json(parser)
     add_device(parser)
 
@@ -22,4 +23,4 @@ def run(args: Namespace) -> None:
     from scnet.device import pick_device
     from scnet.evaluation.features import score_file
 
-    print_scores(score_file(args.features, pick_device(args.device)), args.json)
+    print_scores(score_file(args.features, pick_device(args.device), args.rerank), args.json)

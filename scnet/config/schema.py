@@ -55,6 +55,8 @@ class AugmentConfig:
     """Chance of enlarging by 1.125 and cutting back to size."""
     erase: float = 0.5
     """Chance of erasing a box."""
+    recolour: float = 0.0
+    """Chance of giving the raw image's garments new colours, through the mask."""
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,11 @@ class ModelConfig:
     """The network"""
 
     backbone: str = "resnet50.tv_in1k"
-    """A timm ResNet."""
+    """A CNN or a ViT of timm's."""
     pretrained: bool = True
     """Start from the backbone's published weights."""
+    weights: str | None = None
+    """A .safetensors file to take those from, in place of the hub."""
     init: str | None = None
     """A trained model to fine-tune."""
     streams: tuple[Stream, ...] = ("raw", "head", "black")
@@ -77,14 +81,16 @@ class ModelConfig:
     """BatchNorm before pooling (bgap) or after it (bnneck)."""
     concatenate: bool = False
     """One classifier on all streams' features, in place of one for each."""
+    pooling: Literal["avg", "max+avg"] = "avg"
+    """CAL concatenates the maximum and the mean."""
+    embedding: Literal["pooled", "normalised"] = "pooled"
+    """Test features before the classifier's BatchNorm or, as in CAL, after it."""
+    checkpointing: bool = False
+    """Compute the backbone's activations again in the backward pass, to save memory."""
 
     @property
     def learns_head_map(self) -> bool:
         return "head" in self.streams and self.head_map == "learned"
-
-    @property
-    def trains_on_masks(self) -> bool:
-        return self.streams != ("raw",)
 
     @property
     def tests_on_masks(self) -> bool:
@@ -104,6 +110,12 @@ class LossConfig:
     """The paper's lambda 1. Applies where the head map is learned."""
     consistency: float = 0.01
     """The paper's lambda 2. Applies between two streams or more."""
+    smoothing: float = 0.0
+    """Label smoothing of the identity loss."""
+    cal: float = 0.0
+    """Weight of the clothes-based adversarial loss, which needs outfit labels."""
+    cal_from: float = 0.4167
+    """The share of the run after which it starts: epoch 25 of 60."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +124,10 @@ class OptimizerConfig:
 
     lr: float = 3.5e-4
     """The peak learning rate."""
+    backbone_share: float = 1.0
+    """The backbone's rate, as a share of that."""
+    schedule: Literal["steps", "cosine"] = "steps"
+    """After the warm-up: down at the milestones, or along a cosine to 0."""
     weight_decay: float = 0.0
     """L2 penalty."""
     warmup: float = 10.0
@@ -177,15 +193,16 @@ class TrackingConfig:
 BOUNDS: dict[tuple[float, float], str] = {
     (16, 2048): "data.height data.width",
     (0, 0.9): "data.holdout",
-    (0, 1): "augment.flip augment.crop augment.erase",
+    (0, 1): "augment.flip augment.crop augment.erase augment.recolour loss.smoothing loss.cal_from "
+    "optimizer.backbone_share",
     (1, 256): "data.workers",
     (2, 65536): "batch.identities",
     (1, 1024): "batch.instances",
     (1e-12, 10): "optimizer.lr",
     (1, 86400): "train.timeout",
     (0, 2**32): "train.seed",
-    (0, 1e6): "loss.triplet loss.margin loss.part loss.consistency optimizer.weight_decay "
-    "optimizer.warmup",
+    (0, 1e6): "loss.triplet loss.margin loss.part loss.consistency loss.cal "
+    "optimizer.weight_decay optimizer.warmup",
     (1, inf): "optimizer.span train.epochs train.max_steps train.eval_every "
     "train.checkpoint_every train.log_every",
 }
@@ -194,6 +211,7 @@ FREE_KEYS = (
     "data.store",
     "data.decoder",
     "data.workers",
+    "model.checkpointing",
     "train.max_steps",
     "train.eval_every",
     "train.score_test",
@@ -222,6 +240,14 @@ class Config:
     train: TrainConfig = field(default_factory=TrainConfig)
     tracking: TrackingConfig = field(default_factory=TrackingConfig)
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.data.height, self.data.width
+
+    @property
+    def trains_on_masks(self) -> bool:
+        return self.model.streams != ("raw",) or self.augment.recolour > 0
+
     def __post_init__(self) -> None:
         for (low, high), keys in BOUNDS.items():
             for key in keys.split():
@@ -245,6 +271,12 @@ class Config:
                 "The consistency loss needs a classifier for each stream. "
                 "Set loss.consistency to 0, or model.concatenate to false."
             )
+        if model.pooling != "avg" and (model.classifier, model.streams) != ("bnneck", ("raw",)):
+            raise UserError("model.pooling max+avg is for the raw stream alone, with a bnneck.")
+        if loss.cal and "raw" not in model.streams:
+            raise UserError("loss.cal works on the raw stream, which model.streams lacks.")
+        if model.concatenate and (loss.cal or model.embedding == "normalised"):
+            raise UserError("loss.cal and a normalised model.embedding rule out model.concatenate.")
         if loss.triplet and self.batch.instances < 2:
             raise UserError(
                 "The triplet loss needs two images of each identity. "

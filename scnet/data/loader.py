@@ -32,6 +32,8 @@ class Batch(NamedTuple):
     """(N, 4)"""
     identity: Tensor
     """(N,)"""
+    outfit: Tensor | None
+    paint: Tensor | None
 
 
 def has_dali() -> bool:
@@ -68,4 +70,8 @@ class Loader:
         with closing(backend.decode(self, ahead)) as decoded:
             for order, (images, masks) in zip(orders, decoded, strict=False):
                 erase, identity = (upload(x, self.device) for x in (order.erase, order.identity))
-                yield Batch(images, masks, erase, identity)
+                extras = (
+                    None if x is None else upload(x, self.device)
+                    for x in (order.outfit, order.paint)
+                )
+                yield Batch(images, masks, erase, identity, *extras)

@@ -1,7 +1,7 @@
 """The batch plan: all of training's randomness, as a pure function of the seed and the step."""
 
 from bisect import bisect_left
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +9,14 @@ import pyarrow as pa
 from scnet.config import Config
 from scnet.data.protocol import codes
 from scnet.errors import UserError
+from scnet.labels import GARMENTS
 
 ENLARGEMENT = 1.125
 ERASED_AREA = (0.02, 0.4)
 ERASED_ASPECT = (0.3, 1 / 0.3)
 ERASE_TRIES = 16
+GARMENT_CHANCE = 0.8
+CONTRAST = (0.3, 1.3)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,10 @@ class Order:
     """(N, 4) top, left, bottom and right of the box to erase, which may be empty."""
     identity: np.ndarray
     """(N,) class indices."""
+    outfit: np.ndarray | None = None
+    """(N,) for CAL: class indices, or -1 before it starts."""
+    paint: np.ndarray | None = None
+    """(N, G, 5) for each garment: whether to recolour it, its contrast, and its new RGB."""
 
     @classmethod
     def plain(cls, rows: np.ndarray, size: tuple[int, int]) -> "Order":
@@ -39,7 +46,16 @@ class Order:
         return cls(rows, window, np.zeros(len(rows), bool), zeros, np.zeros(len(rows), np.int64))
 
     def __getitem__(self, part: slice) -> "Order":
-        return Order(*(getattr(self, field.name)[part] for field in fields(self)))
+        return replace(self, **{k: v[part] for k, v in vars(self).items() if v is not None})
+
+
+def number_outfits(images: pa.Table, identity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The class of each image's outfit, and the identity of each class."""
+    if images["outfit"].null_count:
+        raise UserError("CAL needs outfit labels, which this store lacks. Set loss.cal to 0.")
+    pairs = np.column_stack([identity, codes(images["outfit"])])
+    classes, outfit = np.unique(pairs, axis=0, return_inverse=True)
+    return outfit.ravel(), classes[:, 0].copy()
 
 
 class Plan:
@@ -68,6 +84,10 @@ class Plan:
             key=lambda steps: np.minimum(groups, steps).sum() < steps * self.batch.identities,
         )
         self.groups = np.minimum(groups, self.steps_per_epoch)
+        self.outfit = self.outfit_owner = None
+        if config.loss.cal:
+            self.outfit, self.outfit_owner = number_outfits(images, self.identity)
+        self.cal_from = config.loss.cal_from * config.train.epochs * self.steps_per_epoch
         self._dealt: tuple[int, np.ndarray] | None = None
 
     def __getitem__(self, step: int) -> Order:
@@ -78,7 +98,13 @@ class Plan:
         rng = np.random.default_rng([self.seed, 1, step])
         flip = rng.random(len(chosen)) < self.augment.flip
         window, erase = self._windows(rng), self._boxes(rng)
-        return Order(self.rows[chosen], window, flip, erase, self.identity[chosen])
+        outfit = (
+            None
+            if self.outfit is None
+            else np.where(step >= self.cal_from, self.outfit[chosen], -1)
+        )
+        paint = self._paint(rng) if self.augment.recolour else None
+        return Order(self.rows[chosen], window, flip, erase, self.identity[chosen], outfit, paint)
 
     def _deal(self, rng: np.random.Generator) -> np.ndarray:
         """(steps, N) places in `rows` for one epoch."""
@@ -121,3 +147,14 @@ class Plan:
         extent = tries[np.arange(count), fits.argmax(1)] * erased[:, None]
         corner = rng.integers(0, self.size - extent, endpoint=True)
         return np.hstack([corner, corner + extent])
+
+    def _paint(self, rng: np.random.Generator) -> np.ndarray:
+        shape = self.batch.size, len(GARMENTS), 1
+        recoloured = rng.random((self.batch.size, 1, 1)) < self.augment.recolour
+        chosen = recoloured & (rng.random(shape) < GARMENT_CHANCE)
+        # As in a street: mostly dark and muted, now and then bright.
+        colour = 255 * rng.beta(1, 1.5, shape) + rng.exponential(25, shape) * rng.normal(
+            size=(*shape[:2], 3)
+        )
+        paint = [chosen, rng.uniform(*CONTRAST, shape), colour.clip(0, 255)]
+        return np.concatenate(paint, -1).astype(np.float32)

@@ -17,7 +17,7 @@ from scnet.data.splits import require_masks, retrieval
 from scnet.data.store import Store
 from scnet.device import pick_dtype
 from scnet.errors import UserError
-from scnet.evaluation.ranking import Scores, Similarities, cosine, score, score_blocks
+from scnet.evaluation.ranking import Scores, Similarities, compare, score, score_blocks
 from scnet.model.network import SCNet
 from scnet.model.saved import Model
 from scnet.ranks import ALONE, Ranks
@@ -57,7 +57,7 @@ class Evaluator:
     def features(self, network: SCNet, split: Retrieval) -> tuple[Tensor, ...]:
         """Of the queries, and of the gallery."""
         # Ranks that keep their own BatchNorm statistics differ. The model is the leader's.
-        self.ranks.copy_from_leader(list(network.backbone.buffers()))
+        self.ranks.copy_from_leader([b for name, b in network.named_buffers() if "running" in name])
         rows = np.concatenate([side["row"].to_numpy() for side in (split.query, split.gallery)])
         return self.embed(network, rows).tensor_split([len(split.query)])
 
@@ -69,7 +69,11 @@ class Evaluator:
 
 
 def embed_test_set(
-    model: Model, store: Store, device: torch.device, decoder: Decoder = "auto"
+    model: Model,
+    store: Store,
+    device: torch.device,
+    decoder: Decoder = "auto",
+    rerank: bool = False,
 ) -> tuple[Similarities, Retrieval]:
     """`auto` is the decoder that the model's run scored with."""
     test = retrieval(store)
@@ -80,8 +84,14 @@ def embed_test_set(
     masks = model.network.config.tests_on_masks
     evaluator = Evaluator(Loader(store, model.size, masks, device, decoder))
     evaluator.require_inputs(test)
-    return cosine(*evaluator.features(model.network.to(device), test)), test
+    return compare(*evaluator.features(model.network.to(device), test), rerank), test
 
 
-def evaluate(model: Model, store: Store, device: torch.device, decoder: Decoder = "auto") -> Scores:
-    return score_blocks(*embed_test_set(model, store, device, decoder))
+def evaluate(
+    model: Model,
+    store: Store,
+    device: torch.device,
+    decoder: Decoder = "auto",
+    rerank: bool = False,
+) -> Scores:
+    return score_blocks(*embed_test_set(model, store, device, decoder, rerank))

@@ -30,7 +30,7 @@ def read_pairs(path: Path) -> dict[str, list[np.ndarray]]:
         raise UserError(f"{path} is not an .npz file of plain arrays: {error}") from None
 
 
-def score_file(path: Path, device: torch.device) -> Scores:
+def score_file(path: Path, device: torch.device, rerank: bool = False) -> Scores:
     labels = read_pairs(path)
     query, gallery = features = labels.pop("features")
     numeric = all(side.dtype.kind in "fiub" for side in features)
@@ -47,5 +47,5 @@ def score_file(path: Path, device: torch.device) -> Scores:
     retrieval = Retrieval(table[: len(query)], table[len(query) :], Protocol())
     retrieval.require_matches(str(path))
     return score(
-        torch.from_numpy(query).to(device), torch.from_numpy(gallery).to(device), retrieval
+        torch.from_numpy(query).to(device), torch.from_numpy(gallery).to(device), retrieval, rerank
     )

@@ -106,13 +106,17 @@ def score_blocks(similarities: Similarities, retrieval: Retrieval) -> Scores:
     return scores
 
 
-def cosine(query: Tensor, gallery: Tensor) -> Similarities:
-    """Of features (Q, D) and (G, D), on the device where they are."""
+def compare(query: Tensor, gallery: Tensor, rerank: bool = False) -> Similarities:
+    """Of features (Q, D) and (G, D), by their cosine, on the device where they are."""
     query, gallery = normalize(query.float(), dim=1), normalize(gallery.float(), dim=1)
     if not (query.sum() + gallery.sum()).isfinite():
         raise UserError("The features hold NaN or infinite values, so they cannot be ranked.")
+    if rerank:
+        from scnet.evaluation.reranking import reranked  # training needs no SciPy
+
+        return reranked(query, gallery)
     return lambda rows: query[rows] @ gallery.T
 
 
-def score(query: Tensor, gallery: Tensor, retrieval: Retrieval) -> Scores:
-    return score_blocks(cosine(query, gallery), retrieval)
+def score(query: Tensor, gallery: Tensor, retrieval: Retrieval, rerank: bool = False) -> Scores:
+    return score_blocks(compare(query, gallery, rerank), retrieval)

@@ -29,8 +29,11 @@ class SharedBatchNorm(nn.BatchNorm2d):
     ranks: Ranks
 
     def forward(self, input: Tensor) -> Tensor:
-        if not self.training:
-            return super().forward(input)
+        normalised = self.over_ranks(input) if self.training else super().forward(input)
+        # Some of timm's BatchNorms have their activation in them.
+        return self.act(normalised) if "act" in self._modules else normalised  # type: ignore[operator]
+
+    def over_ranks(self, input: Tensor) -> Tensor:
         assert self.running_mean is not None and self.running_var is not None and self.momentum
         maps = input.permute(0, 2, 3, 1).to(self.weight.dtype)
         running = self.running_mean, self.running_var

@@ -32,19 +32,23 @@ class Classifier(nn.Module):
     def forward(self, features: Tensor, pooled: Tensor, identity: Tensor) -> tuple[Tensor, ...]:
         """Takes the map (N, H, W, C), its mean over cells (N, C) and the identities (N,).
 
-        Returns the logits (N, I) and, for the true identities, the weights (N, C) and the
-        offsets (N,) that `activation_map` takes.
+        Returns the logits (N, I), the normalised vectors (N, C) and, for the true identities,
+        the weights (N, C) and the offsets (N,) that `activation_map` takes.
         """
         mean, variance = running = self.running_mean, self.running_var
         if self.training:
             values = features if self.over_cells else pooled
             mean, variance = batch_statistics(values, running, MOMENTUM, self.ranks)
-        a = self.scale * (variance + EPSILON).rsqrt()
-        b = self.shift - a * mean
+        a, b = self.affine(mean, variance)
         # Unlike indexing, index_select adds up its gradient in a fixed order on a CPU.
         true_weight = self.linear.weight.index_select(0, identity)
         offset = (true_weight * b).sum(-1) + self.linear.bias.index_select(0, identity)
-        return self.linear(a * pooled + b), true_weight * a, offset
+        normalised = a * pooled + b
+        return self.linear(normalised), normalised, true_weight * a, offset
+
+    def affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+        a = self.scale * (variance + EPSILON).rsqrt()
+        return a, self.shift - a * mean
 
 
 def activation_map(features: Tensor, weight: Tensor, offset: Tensor) -> Tensor:

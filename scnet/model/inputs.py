@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d
 
-from scnet.labels import CLOTHING, PARTS, Label
+from scnet.labels import CLOTHING, GARMENTS, PARTS, Label
 
 ERASE_FILL = (0.4914, 0.4822, 0.4465)
 
@@ -15,6 +15,7 @@ class Inputs(nn.Module):
     fill: Tensor
     kept: Tensor
     parts: Tensor
+    garments: Tensor
 
     def __init__(self, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
         super().__init__()
@@ -24,6 +25,7 @@ class Inputs(nn.Module):
             "fill": ERASE_FILL,
             "kept": [[label not in CLOTHING] for label in Label],
             "parts": [[float(label in part) for part in PARTS.values()] for label in Label],
+            "garments": [[float(label in piece) for piece in GARMENTS] for label in Label],
         }
         for name, values in tables.items():
             self.register_buffer(name, torch.tensor(values), persistent=False)
@@ -31,6 +33,17 @@ class Inputs(nn.Module):
     def black(self, images: Tensor, masks: Tensor) -> Tensor:
         """The images (N, H, W, 3) with every clothing pixel at 0."""
         return images * self.kept[masks.int()]
+
+    def recolour(self, images: Tensor, masks: Tensor, paint: Tensor) -> Tensor:
+        """Gives garments new colours, around which their folds and patterns stay.
+
+        `paint` (N, G, 5) says for each garment: whether, with how much contrast, and which RGB.
+        """
+        pixels, worn = images.flatten(1, 2).float(), self.garments[masks.flatten(1).int()]
+        old = worn.mT @ pixels / worn.sum(1)[..., None].clamp(min=1)
+        chosen, contrast, colour = paint.split([1, 1, 3], -1)
+        change = worn @ (chosen * torch.cat([contrast - 1, colour - contrast * old], -1))
+        return (pixels * (1 + change[..., :1]) + change[..., 1:]).clamp(0, 255).view(images.shape)
 
     def normalise(self, images: Tensor) -> Tensor:
         return (images - self.mean) / self.std

@@ -1,6 +1,7 @@
 """SCNet's weights, and its three streams."""
 
 from collections.abc import Collection
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,10 +10,11 @@ from scnet.config import ModelConfig
 from scnet.labels import PARTS
 from scnet.model.backbone import build_backbone
 from scnet.model.batchnorm import SharedBatchNorm
+from scnet.model.cal import OutfitClassifier
 from scnet.model.classifier import Classifier
 from scnet.model.inputs import Inputs
 from scnet.ranks import Ranks
-from scnet.runtime.backbone import feature_maps
+from scnet.runtime.backbone import feature_maps, pool
 from scnet.runtime.encoder import join_mirrors, with_mirrors
 
 HEAD = list(PARTS).index("head")
@@ -23,29 +25,53 @@ JOINT = "joint"
 class SCNet(nn.Module):
     """With no identities it has no classifiers, and only embeds."""
 
-    def __init__(self, config: ModelConfig, identities: int, pretrained: bool = False) -> None:
+    fixed_neck: Tensor
+
+    def __init__(
+        self, config: ModelConfig, identities: int, size: tuple[int, int], pretrained: bool = False
+    ) -> None:
         super().__init__()
-        self.config, self.identities = config, identities
-        self.backbone = build_backbone(config.backbone, pretrained)
+        self.config, self.identities, self.size = config, identities, size
+        self.backbone = build_backbone(config, size, pretrained)
         self.inputs = Inputs(*(self.backbone.pretrained_cfg[key] for key in ("mean", "std")))
         channels = self.backbone.num_features
-        self.embedding_size = channels * len(config.test_streams)
+        width = channels * (2 if config.pooling == "max+avg" else 1)
+        self.embedding_size = width * len(config.test_streams)
         self.attention = nn.Linear(channels, len(PARTS)) if config.learns_head_map else None
-        widths = dict.fromkeys(map(str, config.streams), channels)
+        widths = dict.fromkeys(map(str, config.streams), width)
         if config.concatenate:
             widths = {JOINT: sum(widths.values())}
-        self.classifiers = nn.ModuleDict(
+        self.classifiers: Any = nn.ModuleDict(
             {
-                name: Classifier(width, identities, over_cells=config.classifier == "bgap")
-                for name, width in widths.items()
+                name: Classifier(length, identities, over_cells=config.classifier == "bgap")
+                for name, length in widths.items()
                 if identities
             }
         )
+        self.outfits: OutfitClassifier | None = None
+        if not identities:
+            self.register_buffer("fixed_neck", torch.empty(2, self.embedding_size))
+
+    def add_outfits(self, owner: Tensor) -> None:
+        """CAL's classifier, for training only."""
+        self.outfits = OutfitClassifier(len(self.classifiers["raw"].scale), owner)
+
+    def neck(self) -> Tensor:
+        """(2, D): the scale and the shift between the pooled features and the embedding."""
+        if not self.identities:
+            return self.fixed_neck
+        if self.config.embedding == "pooled":
+            ones = self.inputs.mean.new_ones(self.embedding_size)
+            return torch.stack([ones, 0 * ones])
+        heads = [self.classifiers[name] for name in self.config.test_streams]
+        return torch.cat(
+            [torch.stack(h.affine(h.running_mean, h.running_var)) for h in heads], 1
+        ).detach()
 
     def share_statistics(self, ranks: Ranks) -> None:
         """Has every BatchNorm, the classifiers' too, take its statistics over all ranks."""
         for module in self.modules():
-            if type(module) is nn.BatchNorm2d:
+            if isinstance(module, nn.BatchNorm2d):
                 module.__class__ = SharedBatchNorm
             if isinstance(module, SharedBatchNorm | Classifier):
                 module.ranks = ranks
@@ -57,12 +83,16 @@ class SCNet(nn.Module):
         masks: Tensor | None,
         erase: Tensor | None,
         dtype: torch.dtype,
+        paint: Tensor | None = None,
     ) -> dict[str, Tensor]:
         """Fr and Fb in fp32, as far as `streams` need them, from uint8 images (N, H, W, 3).
 
         Raw and black images go through the backbone as one batch, so that BatchNorm sees both.
         """
         views = {"raw": images} if "raw" in streams or "head" in streams else {}
+        if paint is not None and views:
+            assert masks is not None
+            views["raw"] = self.inputs.recolour(images, masks, paint)
         if "black" in streams:
             assert masks is not None
             views["black"] = self.inputs.black(images, masks)
@@ -93,4 +123,6 @@ class SCNet(nn.Module):
         maps = self.backbone_maps(streams, images, masks, None, dtype)
         if "head" in streams:
             self.add_head_stream(maps, masks)
-        return join_mirrors(torch.cat([maps[name].mean((1, 2)) for name in streams], 1))
+        pooled = torch.cat([pool(maps[name], self.config.pooling) for name in streams], 1)
+        scale, shift = self.neck()
+        return join_mirrors(pooled * scale + shift)

@@ -9,6 +9,7 @@ from scnet.model.classifier import activation_map
 from scnet.model.losses import consistency_loss, part_loss, triplet_loss
 from scnet.model.network import JOINT, SCNet
 from scnet.ranks import ALONE, Ranks
+from scnet.runtime.backbone import pool
 
 
 class Objective(nn.Module):
@@ -23,22 +24,32 @@ class Objective(nn.Module):
         self.network, self.weights, self.dtype, self.ranks = network, weights, dtype, ranks
 
     def forward(
-        self, images: Tensor, masks: Tensor | None, erase: Tensor, identity: Tensor
+        self,
+        images: Tensor,
+        masks: Tensor | None,
+        erase: Tensor,
+        identity: Tensor,
+        outfit: Tensor | None = None,
+        paint: Tensor | None = None,
     ) -> dict[str, Tensor]:
         """Each loss before weighting, and their weighted sum under `total`.
 
         Only the backbone runs in `dtype`. Heads and losses are in fp32.
         """
         streams = self.network.config.streams
-        maps = self.network.backbone_maps(streams, images, masks, erase, self.dtype)
-        return self.losses(maps, masks, identity)
+        maps = self.network.backbone_maps(streams, images, masks, erase, self.dtype, paint)
+        return self.losses(maps, masks, identity, outfit)
 
     def losses(
-        self, maps: dict[str, Tensor], masks: Tensor | None, identity: Tensor
+        self,
+        maps: dict[str, Tensor],
+        masks: Tensor | None,
+        identity: Tensor,
+        outfit: Tensor | None = None,
     ) -> dict[str, Tensor]:
         network, weights, streams = self.network, self.weights, self.network.config.streams
         log_attention = network.add_head_stream(maps, masks) if "head" in streams else None
-        pooled = {str(name): maps[name].mean((1, 2)) for name in streams}
+        pooled = {str(name): pool(maps[name], network.config.pooling) for name in streams}
         terms: dict[str, tuple[float, Tensor]] = {}
 
         if weights.triplet:
@@ -53,10 +64,19 @@ class Objective(nn.Module):
         if network.config.concatenate:
             maps[JOINT] = torch.cat([maps[name] for name in streams], -1)
             pooled[JOINT] = torch.cat([pooled[name] for name in streams], -1)
-        evidence = {}
+        evidence, normalised = {}, {}
         for name, classifier in network.classifiers.items():
-            logits, *evidence[name] = classifier(maps[name], pooled[name], identity)
-            terms[f"id_{name}"] = 1.0, cross_entropy(logits, identity)
+            logits, normalised[name], *evidence[name] = classifier(
+                maps[name], pooled[name], identity
+            )
+            terms[f"id_{name}"] = (
+                1.0,
+                cross_entropy(logits, identity, label_smoothing=weights.smoothing),
+            )
+
+        if network.outfits is not None:
+            telling, fooling = network.outfits(normalised["raw"], identity, outfit)
+            terms |= {"outfit": (1.0, telling), "cal": (weights.cal, fooling)}
 
         if weights.part and log_attention is not None:
             assert masks is not None

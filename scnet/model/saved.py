@@ -22,8 +22,6 @@ FILE_NAME = "model.safetensors"
 @dataclass(frozen=True)
 class Model:
     network: SCNet
-    size: tuple[int, int]
-    """Height and width of the input."""
     decoder: Decoder
     """The decoder that the run scored it with."""
     fingerprint: str
@@ -31,6 +29,11 @@ class Model:
     step: int
     validation: str | None = None
     """The fingerprint of the validation set that chose it."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Height and width of the input."""
+        return self.network.size
 
     def raw_stream(self) -> "Model":
         """The backbone alone, as it is registered and exported."""
@@ -41,18 +44,24 @@ class Model:
                 "only be evaluated. All other uses take the raw stream alone."
             )
         network = deepcopy(self.network)
-        network.attention, network.classifiers = None, nn.ModuleDict()
-        network.config, network.identities = replace(config, streams=("raw",), init=None), 0
+        network.register_buffer("fixed_neck", network.neck())
+        network.attention, network.outfits, network.classifiers = None, None, nn.ModuleDict()
+        network.config, network.identities = (
+            replace(config, streams=("raw",), init=None, weights=None),
+            0,
+        )
         return replace(self, network=network)
 
     def encoder(self) -> Encoder:
-        inputs = self.network.inputs
-        return Encoder(self.network.backbone, inputs.mean, inputs.std, self.size)
+        network = self.network
+        weights = {"mean": network.inputs.mean, "std": network.inputs.std, "neck": network.neck()}
+        return Encoder(network.backbone, self.size, network.config.pooling, weights)
 
     def identity(self) -> str:
         """The same for all models that give the same embeddings, however they are stored."""
         digest = hashlib.sha256(repr(tuple(self.size)).encode())
-        for tensor in snapshot(self.network.backbone.state_dict().items()).values():
+        weights = self.network.backbone.state_dict() | {"neck": self.network.neck()}
+        for tensor in snapshot(weights.items()).values():
             digest.update(tensor.numpy().tobytes())
         return digest.hexdigest()[:32]
 
@@ -66,7 +75,9 @@ class Model:
             "step": self.step,
             "validation": self.validation,
         }
-        write_tensors(path, FORMAT, snapshot(self.network.state_dict().items()), header)
+        weights = self.network.state_dict()
+        weights.pop("outfits.weight", None)
+        write_tensors(path, FORMAT, snapshot(weights.items()), header)
 
 
 def load_model(source: str | Path) -> Model:
@@ -79,9 +90,6 @@ def load_model(source: str | Path) -> Model:
     except ValueError as error:
         raise UserError(f"{path} is damaged, or is not a model of scnet's: {error}.") from None
     fields = {k: tuple(v) if isinstance(v, list) else v for k, v in header["model"].items()}
-    network = SCNet(ModelConfig(**fields), header["identities"])  # type: ignore[arg-type]
+    network = SCNet(ModelConfig(**fields), header["identities"], tuple(header["size"]))  # type: ignore[arg-type]
     network.load_state_dict(weights)
-    size = tuple(header["size"])
-    return Model(
-        network.eval(), size, *map(header.get, ("decoder", "fingerprint", "step", "validation"))
-    )
+    return Model(network.eval(), *map(header.get, ("decoder", "fingerprint", "step", "validation")))

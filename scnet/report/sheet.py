@@ -27,7 +27,7 @@ def write_sheet(store: Store, config: Config, path: Path, show_faces: bool = Fal
     plan = Plan(images, replace(config, batch=BatchConfig(max(people, 2), 2)))
     size, masked = (config.data.height, config.data.width), pc.all(images["masked"]).as_py()
     loader = Loader(store, size, masked, torch.device("cpu"), config.data.decoder)
-    ((raw, masks, erase, _),) = loader.batches([plan[0]])
+    ((raw, masks, erase, _, _, paint),) = loader.batches([plan[0]])
     inputs = Inputs(MEAN, STD)
 
     def drawn(view: torch.Tensor) -> list[np.ndarray]:
@@ -36,7 +36,8 @@ def write_sheet(store: Store, config: Config, path: Path, show_faces: bool = Fal
         heads = [None] * len(pictures) if masks is None else masks.numpy()
         return list(pictures if show_faces else map(pixelate_head, pictures, heads))
 
-    rows = [drawn(raw)]
+    painted = raw if masks is None or paint is None else inputs.recolour(raw, masks, paint)
+    rows = [drawn(painted)]
     if masks is not None:
         rows += [list(np.array(COLOURS, np.uint8)[masks]), drawn(inputs.black(raw, masks))]
     write_grid(rows, path)

@@ -12,9 +12,19 @@ from torch.nn.utils import fuse_conv_bn_eval
 from .cpu_conv import use_matmul_convs
 
 
-def create_backbone(name: str, pretrained: bool = False) -> Any:
-    backbone = timm.create_model(name, pretrained=pretrained, num_classes=0)
-    for module in backbone.layer4[0].modules():
+def create_backbone(
+    name: str, size: tuple[int, int], pretrained: bool = False, file: str | None = None
+) -> Any:
+    """`file` holds the published weights, which otherwise come from the hub."""
+    options: dict[str, Any] = {"num_classes": 0}
+    if file and pretrained:
+        options["pretrained_cfg_overlay"] = {"file": file, "custom_load": False}
+    if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
+        options["img_size"] = size  # timm resamples the position embedding to it
+    if timm.models.is_model_in_modules(name, ["convnext"]):
+        options["output_stride"] = 16
+    backbone = timm.create_model(name, pretrained=pretrained, **options)
+    for module in backbone.layer4[0].modules() if isinstance(backbone, timm.models.ResNet) else ():
         if isinstance(module, nn.Conv2d):
             module.stride = (1, 1)
         elif isinstance(module, nn.AvgPool2d):
@@ -25,19 +35,33 @@ def create_backbone(name: str, pretrained: bool = False) -> Any:
     return backbone.to(memory_format=torch.channels_last)
 
 
+def patch_size(backbone: Any) -> tuple[int, int] | None:
+    return getattr(getattr(backbone, "patch_embed", None), "patch_size", None)
+
+
 def feature_maps(backbone: Any, images: Tensor, dtype: torch.dtype) -> Tensor:
     """Normalised images (N, H, W, 3) to maps (N, h, w, C) in fp32, computed in `dtype`."""
-    images = images.permute(0, 3, 1, 2)
     if dtype == torch.float32:
-        return backbone.forward_features(images).permute(0, 2, 3, 1)
-    with torch.autocast(images.device.type, dtype):
-        return backbone.forward_features(images).float().permute(0, 2, 3, 1)
+        maps = backbone.forward_features(images.permute(0, 3, 1, 2))
+    else:
+        with torch.autocast(images.device.type, dtype):
+            maps = backbone.forward_features(images.permute(0, 3, 1, 2)).float()
+    if maps.dim() == 3:  # tokens, after those for the class and the registers
+        return maps[:, backbone.num_prefix_tokens :].unflatten(1, backbone.patch_embed.grid_size)
+    return maps if getattr(backbone, "output_fmt", None) == "NHWC" else maps.permute(0, 2, 3, 1)
+
+
+def pool(maps: Tensor, pooling: str) -> Tensor:
+    """(N, h, w, C) to (N, C), or to (N, 2C) for `max+avg`."""
+    mean = maps.mean((1, 2))
+    return torch.cat([maps.amax((1, 2)), mean], 1) if pooling == "max+avg" else mean
 
 
 def folded(backbone: nn.Module) -> nn.Module:
-    """A copy for inference, with each BatchNorm folded into the convolution before it."""
+    """A copy for inference, with a ResNet's BatchNorms each folded into a convolution."""
     backbone = deepcopy(backbone).eval().requires_grad_(False)
-    for parent in list(backbone.modules()):
+    # In a ResNet, modules run in the order in which they are declared.
+    for parent in list(backbone.modules()) if isinstance(backbone, timm.models.ResNet) else ():
         for (first, conv), (second, norm) in pairwise(list(parent.named_children())):
             if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                 setattr(parent, first, fuse_conv_bn_eval(conv, norm))

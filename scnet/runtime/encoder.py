@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from .backbone import feature_maps, folded
+from .backbone import feature_maps, folded, pool
 from .images import BadFileError, opened, read_file, upright_rgb
 
 Picture = str | Path | bytes | Image.Image
@@ -50,21 +50,24 @@ def pixels_of(picture: Picture, size: tuple[int, int]) -> np.ndarray:
 class Encoder(nn.Module):
     mean: Tensor
     std: Tensor
+    neck: Tensor
 
     def __init__(
-        self, backbone: nn.Module, mean: Tensor, std: Tensor, size: tuple[int, int]
+        self, backbone: nn.Module, size: tuple[int, int], pooling: str, weights: dict[str, Tensor]
     ) -> None:
+        """`weights` has the input's `mean` and `std`, and the `neck`'s scale and shift (2, D)."""
         super().__init__()
-        self.backbone, self.size, self.length = folded(backbone), size, backbone.num_features
-        self.register_buffer("mean", mean)
-        self.register_buffer("std", std)
+        self.backbone, self.size, self.pooling = folded(backbone), size, pooling
+        self.length = weights["neck"].shape[1]
+        for name, values in weights.items():
+            self.register_buffer(name, values)
         self.eval()
 
     def forward(self, images: Tensor) -> Tensor:
         """uint8 RGB (N, H, W, 3) to unit vectors (N, D)."""
         normalised = (with_mirrors(images.float()) - self.mean) / self.std
         maps = feature_maps(self.backbone, normalised, fastest_dtype(images.device))
-        return join_mirrors(maps.mean((1, 2)))
+        return join_mirrors(pool(maps, self.pooling) * self.neck[0] + self.neck[1])
 
     @torch.no_grad()
     def embed(self, pictures: Iterable[Picture]) -> np.ndarray:
@@ -80,7 +83,7 @@ class Encoder(nn.Module):
 
         device, rest = self.mean.device, enumerate(pictures)
         parts = [torch.empty(0, self.length, device=device)]
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            while batch := list(pool.map(read, islice(rest, batch_length(self.size, device)))):
+        with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+            while batch := list(threads.map(read, islice(rest, batch_length(self.size, device)))):
                 parts.append(self(torch.from_numpy(np.stack(batch)).to(device)))
         return torch.cat(parts).cpu().numpy()

@@ -19,13 +19,19 @@ def load_encoder(path: str) -> Encoder:
     with safe_open(path, "pt") as file:
         header = json.loads(file.metadata()["scnet"])
     weights = load_file(path)
-    mean, std = weights.pop("inputs.mean"), weights.pop("inputs.std")
-    backbone = create_backbone(header["model"]["backbone"])
+    own = {
+        name.removeprefix("inputs."): weights.pop(name)
+        for name in ("inputs.mean", "inputs.std", "fixed_neck")
+    }
+    own["neck"], size = own.pop("fixed_neck"), tuple(header["size"])
+    backbone = create_backbone(header["model"]["backbone"], size)
     backbone.load_state_dict({name.removeprefix("backbone."): t for name, t in weights.items()})
-    return Encoder(backbone, mean, std, tuple(header["size"]))
+    return Encoder(backbone, size, header["model"]["pooling"], own)
 
 
 class Served(PythonModel):
+    _skip_type_hint_validation = True  # the signature is given, not inferred
+
     def load_context(self, context: Any) -> None:
         device = "cuda" if torch.cuda.is_available() else "cpu"
         self.encoder = load_encoder(context.artifacts["weights"]).to(device)

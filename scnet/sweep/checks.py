@@ -8,14 +8,14 @@ from scnet.console import say
 from scnet.data.splits import retrieval
 from scnet.data.store import Store
 from scnet.errors import UserError
-from scnet.model.backbone import build_backbone
+from scnet.model.backbone import ready_for_training
 from scnet.sweep.spec import Changes, Sweep, blamed_on
-from scnet.tracking.locate import open_model
 from scnet.training import check_divides
 from scnet.training.run import Run
+from scnet.training.start import first_network
 
 SEARCH_HOLDOUT = 0.15
-PATH_KEYS = ("data.store", "model.init")
+PATH_KEYS = ("data.store", "model.init", "model.weights")
 
 
 def absolute(changes: Changes) -> Changes:
@@ -39,15 +39,15 @@ def settle(sweep: Sweep, ranks: int, out: Path) -> Sweep:
         with blamed_on(name):
             config = sweep.changed(changes | {"train.device": "cpu"})  # the driver may have no GPU
             check_divides(config, ranks)
-            splits = Run(config, out / "trials" / ".probe").splits
-            if not (splits.val or (splits.test and not sweep.search)):
+            run = Run(config, out / "trials" / ".probe")
+            if not (run.splits.val or (run.splits.test and not sweep.search)):
                 raise UserError("There is nothing to score trials on. Set data.holdout.")
+            model = config.model
             if (
-                start := (config.model.backbone, config.model.pretrained, config.model.init)
+                start := (model.backbone, model.pretrained, model.weights, model.init, config.size)
             ) not in starts:
                 starts.add(start)
                 # This also downloads the weights once, and not in every trial at the same time.
-                open_model(start[2], config.tracking.uri) if start[2] else build_backbone(
-                    *start[:2]
-                )
+                network = first_network(config, run.plan.identities, run.store.fingerprint)
+                ready_for_training(network.backbone, model, config.size)
     return sweep

@@ -2,13 +2,15 @@
 
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from scnet.config import Config
+from scnet.config import Config, OptimizerConfig
 from scnet.data.loader import Batch
 from scnet.device import keep_freed_memory
 from scnet.model.objective import Objective
@@ -27,6 +29,20 @@ def tune_backends(device: torch.device, deterministic: bool) -> None:
     torch.backends.cudnn.benchmark = not deterministic
 
 
+def parameter_groups(
+    parameters: dict[str, nn.Parameter], recipe: OptimizerConfig
+) -> list[dict[str, Any]]:
+    """As few as there can be: each costs a kernel launch."""
+    groups = defaultdict(list)
+    for name, parameter in parameters.items():
+        share = recipe.backbone_share if name.startswith("backbone.") else 1.0
+        # Decay alone would drive CAL's classifier to 0 before it starts to learn.
+        groups[share, 0.0 if name.startswith("outfits.") else recipe.weight_decay].append(parameter)
+    return [
+        {"params": p, "share": share, "weight_decay": decay} for (share, decay), p in groups.items()
+    ]
+
+
 class Engine:
     """Its state has the same names and shapes on any engine and any number of ranks."""
 
@@ -34,9 +50,9 @@ class Engine:
         gpu = device.type == "cuda"
         tune_backends(device, config.train.deterministic)
         self.network = objective.to(device).train().network
-        self.parameters = dict(self.network.named_parameters())
+        self.parameters = {n: p for n, p in self.network.named_parameters() if p.requires_grad}
         self.optimizer = torch.optim.Adam(
-            self.parameters.values(), weight_decay=config.optimizer.weight_decay, fused=True
+            parameter_groups(self.parameters, config.optimizer), fused=True
         )
         self.scaler = torch.amp.GradScaler(device.type, enabled=objective.dtype == torch.float16)
         self.compiled = gpu if config.train.compile is None else config.train.compile
@@ -58,7 +74,8 @@ class Engine:
 
     def step(self, batch: Batch, rate: float) -> dict[str, Tensor]:
         """Updates the weights and returns this rank's losses, which stay on the device."""
-        self.optimizer.param_groups[0]["lr"] = rate
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate * group["share"]
         if self.compiled:
             torch.compiler.cudagraph_mark_step_begin()
         losses = self.objective(*batch)

@@ -7,6 +7,8 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from scnet.config import Config
 from scnet.console import progress, say
 from scnet.data.loader import Batch, Loader, pick_decoder
@@ -19,6 +21,7 @@ from scnet.evaluation.evaluate import Evaluator
 from scnet.evaluation.ranking import Scores
 from scnet.files import write_text
 from scnet.history import History, Watcher
+from scnet.model.backbone import ready_for_training
 from scnet.model.network import SCNet
 from scnet.model.objective import Objective
 from scnet.model.saved import FILE_NAME, Model
@@ -63,14 +66,13 @@ class Run:
         self.plan = Plan(self.splits.train, config)
         self.schedule = Schedule(config, self.plan.steps_per_epoch)
         self.device = pick_device(config.train.device)
-        masks, decoder = config.model.trains_on_masks, pick_decoder(data.decoder)
-        size = data.height, data.width
-        self.loader = Loader(self.store, size, masks, self.device, decoder, data.workers)
+        masks, decoder = config.trains_on_masks, pick_decoder(data.decoder)
+        self.loader = Loader(self.store, config.size, masks, self.device, decoder, data.workers)
         self.evaluator = Evaluator(
             replace(self.loader, masks=config.model.tests_on_masks), self.ranks
         )
         if masks:
-            require_masks(self.splits.train, "SCNet trains on human-parsing masks")
+            require_masks(self.splits.train, "SCNet and recolouring need human-parsing masks")
         for split in filter(None, [self.splits.val, self.splits.test]):
             self.evaluator.require_inputs(split)
 
@@ -85,7 +87,10 @@ class Run:
             if ranks.leads and not self.checkpoints.paths():
                 network = first_network(config, identities, self.store.fingerprint)
             else:
-                network = SCNet(config.model, identities)
+                network = SCNet(config.model, identities, config.size)
+            ready_for_training(network.backbone, config.model, config.size)
+        if self.plan.outfit_owner is not None:
+            network.add_outfits(torch.from_numpy(self.plan.outfit_owner))
         if ranks.size > 1:
             network.load_state_dict(ranks.leaders(network.state_dict()))
 
@@ -139,7 +144,7 @@ class Run:
             metrics["val"], chosen = best.scores, best.step
             say(f"the model is that of step {chosen}")
         origin = self.store.fingerprint, chosen, self.splits.val_fingerprint()
-        model = Model(network, self.loader.size, self.loader.decoder, *origin)
+        model = Model(network, self.loader.decoder, *origin)
         if self.ranks.leads:
             (self.out / folder.METRICS).unlink(missing_ok=True)  # never beside another model
             model.save(self.out / FILE_NAME)

@@ -1,6 +1,7 @@
 """What happens at which step. Steps count from 1: step N leaves weights updated N times."""
 
 from dataclasses import dataclass
+from math import cos, pi
 
 from scnet.config import Config
 
@@ -25,7 +26,13 @@ class Schedule:
         recipe = self.config.optimizer
         epoch = (step - 1) * recipe.span / self.length
         warmth = min(1.0, epoch / recipe.warmup) if recipe.warmup else 1.0
-        decays = sum(epoch >= milestone for milestone in recipe.milestones)
+        if recipe.schedule == "cosine" and epoch > recipe.warmup:
+            return (
+                recipe.lr
+                * (1 + cos(pi * (epoch - recipe.warmup) / (recipe.span - recipe.warmup)))
+                / 2
+            )
+        decays = sum(epoch >= m for m in recipe.milestones) if recipe.schedule == "steps" else 0
         return recipe.lr * (WARMUP_START + (1 - WARMUP_START) * warmth) * DECAY**decays
 
     def validates(self, step: int) -> bool:

@@ -6,6 +6,7 @@ from scnet.config import Config
 from scnet.console import say
 from scnet.errors import UserError
 from scnet.model.network import SCNet
+from scnet.runtime.backbone import patch_size
 from scnet.tracking.locate import open_model
 
 
@@ -14,7 +15,7 @@ def first_network(config: Config, identities: int, fingerprint: str) -> SCNet:
     recipe = config.model
     parent = open_model(recipe.init, config.tracking.uri) if recipe.init else None
     torch.manual_seed(config.train.seed)
-    network = SCNet(recipe, identities, pretrained=recipe.pretrained and not parent)
+    network = SCNet(recipe, identities, config.size, pretrained=recipe.pretrained and not parent)
     if parent is None:
         return network
 
@@ -24,16 +25,20 @@ def first_network(config: Config, identities: int, fingerprint: str) -> SCNet:
             f"{recipe.init} has the backbone {theirs.backbone}, not {recipe.backbone}. "
             f"Give `--model.backbone {theirs.backbone}`."
         )
+    if parent.size != config.size and patch_size(network.backbone):
+        height, width = parent.size
+        raise UserError(
+            f"{recipe.init} is a ViT for one size. "
+            f"Give `--data.height {height} --data.width {width}`."
+        )
     # A classifier's rows are the identities of the data that it was trained on.
-    same_classes = (parent.fingerprint, parent.network.identities, theirs.streams) == (
-        fingerprint,
-        identities,
-        recipe.streams,
-    )
+    ours = network.state_dict()
     weights = {
         name: tensor
         for name, tensor in parent.network.state_dict().items()
-        if same_classes or not name.startswith("classifiers.")
+        if name in ours and ours[name].shape == tensor.shape
+        if not name.startswith("classifiers.")
+        or (parent.fingerprint, parent.network.identities) == (fingerprint, identities)
     }
     missing = network.load_state_dict(weights, strict=False).missing_keys
     fresh = " and ".join(sorted({name.partition(".")[0] for name in missing}))

@@ -19,7 +19,9 @@ def decoded(store, config, decoder, device=CPU, steps=20):
         Loader(store, size, True, device, decoder).batches(plan[s] for s in range(steps))
     )
     assert len(batches) == steps
-    return [torch.cat(column).cpu() for column in zip(*batches, strict=True)]
+    return [
+        torch.cat(column).cpu() for column in zip(*(batch[:4] for batch in batches), strict=True)
+    ]
 
 
 def assert_agree(ours, theirs, mean_gap):

@@ -50,7 +50,7 @@ def test_a_batch_depends_on_seed_and_step_alone():
 def test_augmentation_follows_the_recipe():
     plan, _ = plan_for([8] * 8)
     _, window, flip, erase, _ = map(
-        np.concatenate, zip(*(astuple(plan[s]) for s in range(200)), strict=True)
+        np.concatenate, zip(*(astuple(plan[s])[:5] for s in range(200)), strict=True)
     )
     area = (erase[:, 2:] - erase[:, :2]).prod(1) / (384 * 192)
     assert [flip.mean(), (window[:, 0] == 432).mean(), (area > 0).mean()] == pytest.approx(

@@ -14,7 +14,9 @@ from scnet.runtime.cpu_conv import MatmulConv, winograd
 
 
 def test_resnet50_gives_the_papers_map():
-    backbone = build_backbone("resnet50.tv_in1k", pretrained=False).to("meta")
+    backbone = build_backbone(ModelConfig("resnet50.tv_in1k"), (384, 192), pretrained=False).to(
+        "meta"
+    )
     assert backbone.forward_features(torch.empty(2, 3, 384, 192, device="meta")).shape == (
         2,
         2048,
@@ -30,7 +32,7 @@ def test_resnet50_gives_the_papers_map():
 
 def test_missing_pretrained_weights_are_an_error():
     with pytest.raises(UserError, match="could not be had"):
-        build_backbone("resnet14t.c3_in1k", pretrained=True)
+        build_backbone(ModelConfig("resnet14t.c3_in1k"), (384, 192), pretrained=True)
 
 
 @given(st.integers(1, 3), st.integers(1, 14), st.integers(1, 14))
@@ -47,7 +49,11 @@ def test_winograd_equals_the_plain_convolution(count, height, width):
 
 
 def test_each_switched_convolution_of_resnet50_keeps_its_values():
-    convs = [m for m in build_backbone("resnet50", False).modules() if isinstance(m, MatmulConv)]
+    convs = [
+        m
+        for m in build_backbone(ModelConfig("resnet50"), (384, 192), False).modules()
+        if isinstance(m, MatmulConv)
+    ]
     assert {conv.kernel_size for conv in convs} == {(1, 1), (3, 3)}
     for conv in convs:
         maps = torch.randn(2, conv.in_channels, 24, 12)
@@ -72,7 +78,7 @@ def test_erasing_fills_the_box_alone():
 
 
 def test_an_image_and_its_mirror_get_one_unit_embedding():
-    network = SCNet(ModelConfig("test_resnet"), 3).eval()
+    network = SCNet(ModelConfig("test_resnet"), 3, (64, 32)).eval()
     images = torch.randint(256, (3, 64, 32, 3), dtype=torch.uint8)
     torch.testing.assert_close(network.embed(images), network.embed(images.flip(2)))
     torch.testing.assert_close(network.embed(images).norm(dim=1), torch.ones(3))
@@ -84,3 +90,18 @@ def test_a_model_file_with_a_flipped_bit_is_refused(finished, tmp_path):
     (tmp_path / "m.safetensors").write_bytes(data)
     with pytest.raises(UserError, match="damaged"):
         load_model(tmp_path / "m.safetensors")
+
+
+def test_recolouring_changes_the_chosen_garments_alone_and_keeps_their_pattern():
+    masks = torch.tensor([[[2, 2, 1], [4, 4, 0]]], dtype=torch.uint8)
+    images = torch.tensor([[[100, 120, 7], [50, 60, 9]]], dtype=torch.uint8)[..., None].expand(
+        -1, -1, -1, 3
+    )
+    paint = torch.tensor(
+        [[[1, 0.5, 200, 30, 0], [0, 1, 9, 9, 9], [1, 1, 9, 9, 9], [1, 1, 9, 9, 9]]]
+    )
+    expected = images.float().clone()
+    expected[0, 0, :2] = torch.tensor([[195, 25, 0], [205, 35, 5]])
+    torch.testing.assert_close(
+        Inputs((0, 0, 0), (1, 1, 1)).recolour(images, masks, paint), expected
+    )

@@ -14,7 +14,7 @@ ALL = ("raw", "head", "black")
 
 def heads(channels, identities, weights):
     """SCNet in float64, with heads for maps of any width."""
-    network = SCNet(ModelConfig("test_resnet"), identities)
+    network = SCNet(ModelConfig("test_resnet"), identities, (64, 32))
     network.attention = nn.Linear(channels, 4)
     for name in ALL:
         network.classifiers[name] = Classifier(channels, identities, over_cells=True)
@@ -93,7 +93,7 @@ def test_bnneck_is_pool_batchnorm_linear_and_its_map_pools_to_the_logit():
     head, norm = Classifier(6, 3, over_cells=False), nn.BatchNorm1d(6)
     assign(norm.weight, head.scale.data)
     features, identity = torch.randn(5, 4, 2, 6), torch.tensor([0, 1, 2, 1, 0])
-    logits, *evidence = head(features, features.mean((1, 2)), identity)
+    logits, _, *evidence = head(features, features.mean((1, 2)), identity)
     torch.testing.assert_close(logits, head.linear(norm(features.mean((1, 2)))))
     torch.testing.assert_close(head.running_var, norm.running_var)
     pooled_map = activation_map(features, *evidence).mean((1, 2))
@@ -130,7 +130,7 @@ ABLATIONS = [
 
 @pytest.mark.parametrize(("model", "loss", "terms"), ABLATIONS)
 def test_each_ablation_is_one_graph_that_trains_every_weight(model, loss, terms):
-    network = SCNet(ModelConfig("test_resnet", **model), 3)
+    network = SCNet(ModelConfig("test_resnet", **model), 3, (64, 32))
     torch.compiler.reset()
     step = torch.compile(Objective(network, LossConfig(**loss)), fullgraph=True, backend="eager")
     losses = step(*random_batch())
@@ -142,14 +142,14 @@ def test_each_ablation_is_one_graph_that_trains_every_weight(model, loss, terms)
 
 
 def test_the_papers_step_reads_no_value_back():
-    objective = Objective(SCNet(ModelConfig(), 77), LossConfig()).to("meta")
+    objective = Objective(SCNet(ModelConfig(), 77, (64, 32)), LossConfig()).to("meta")
     objective(*random_batch("meta"))["total"].backward()
     assert all(p.grad.is_meta for p in objective.parameters())
 
 
 def test_under_bf16_the_traced_step_keeps_its_losses_in_fp32():
     torch.manual_seed(0)
-    network = SCNet(ModelConfig("test_resnet"), 3)
+    network = SCNet(ModelConfig("test_resnet"), 3, (64, 32))
     exact = Objective(network, LossConfig())(*random_batch())
     torch.compiler.reset()
     half = Objective(network, LossConfig(), torch.bfloat16)

@@ -26,6 +26,12 @@ ENGINES = {
     "zero2": DEEPSPEED | {"train.zero_stage": 2},
     "offload": DEEPSPEED | {"train.zero_stage": 2, "train.offload": True},
 }
+EVERYTHING = {
+    "loss.cal": 1,
+    "loss.cal_from": 0,
+    "augment.recolour": 0.5,
+    "optimizer.backbone_share": 0.5,
+}
 RANKS = int(os.environ.get("SCNET_TEST_RANKS", 2))
 
 
@@ -46,7 +52,7 @@ def states(configs, loaded, placement):
 
 @pytest.fixture(scope="module")
 def trained_state(tiny):
-    run = Run(tiny(), Path("unused"))
+    run = Run(tiny(EVERYTHING), Path("unused"))
     engine = run.build_engine()
     for batch in run.batches(0, 12):
         engine.step(batch, 1e-3)
@@ -62,8 +68,8 @@ def assert_same_to_rounding(ours, theirs, prefix):
 
 
 def test_gradients_and_updates_are_the_same_on_any_ranks_and_engine(tiny, trained_state):
-    alone = states({"ddp": tiny()}, trained_state, Placement())["ddp"]
-    configs = {name: tiny(changes) for name, changes in ENGINES.items()}
+    alone = states({"ddp": tiny(EVERYTHING)}, trained_state, Placement())["ddp"]
+    configs = {name: tiny(EVERYTHING | changes) for name, changes in ENGINES.items()}
     together = on_local_ranks(RANKS, partial(states, configs, trained_state))
     assert together.keys() == ENGINES.keys()
     for fresh, resumed in together.values():

@@ -12,6 +12,13 @@ def test_the_papers_schedule_scales_with_the_epochs(epochs):
         assert schedule.rate(epoch * 100 * epochs // 150 + 1) == pytest.approx(rate)
 
 
+def test_the_cosine_runs_from_the_end_of_the_warm_up_to_nothing():
+    schedule = Schedule(load_config("cpu", overrides={"optimizer.schedule": "cosine"}), 100)
+    assert [schedule.rate(s) / 3.5e-4 for s in (51, 101, 551, 1000)] == pytest.approx(
+        [0.505, 1, 0.5, 0], abs=1e-4
+    )
+
+
 def test_stopping_early_leaves_the_schedule_alone():
     whole, cut = (
         Schedule(load_config("cpu", overrides={"train.max_steps": n}), 45) for n in (None, 50)
