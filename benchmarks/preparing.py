@@ -1,12 +1,9 @@
 """`scnet prepare` on a set of DeepChange's size and layout, beside only decoding its files."""
 
 import io
-import subprocess
-import sys
 import time
 from argparse import ArgumentParser
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,6 +11,7 @@ import numpy as np
 import psutil
 from PIL import Image
 
+from benchmarks.measuring import measure
 from scnet.data.figures import Person, photograph
 from scnet.data.layouts import deepchange
 
@@ -58,18 +56,6 @@ def lay_deepchange(root: Path, scale: float) -> None:
 def decode(path: str) -> None:
     with Image.open(path) as image:
         image.load()
-
-
-def measure(*words: object) -> tuple[float, float]:
-    """Seconds that a scnet command takes, and the peak of its processes' resident GB, added up."""
-    began, peak = time.perf_counter(), 0
-    job = psutil.Popen([sys.executable, "-m", "scnet", *map(str, words)], stdout=subprocess.DEVNULL)
-    while job.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(p.memory_info().rss for p in [job, *job.children(recursive=True)]))
-        time.sleep(0.1)
-    assert job.returncode == 0
-    return time.perf_counter() - began, peak / 1e9
 
 
 def main() -> None:

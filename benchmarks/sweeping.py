@@ -1,15 +1,13 @@
 """What a trial costs beyond the same `scnet train`, with all cores for each."""
 
 import os
-import subprocess
-import sys
-import time
 from contextlib import chdir
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+from benchmarks.measuring import measure, seconds
 from scnet.config import load_config
 from scnet.data.figures import draw_figures
 from scnet.data.prepare import prepare
@@ -18,30 +16,20 @@ from scnet.training import train
 TRIALS = 4
 
 
-def seconds(*words: object) -> float:
-    began = time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-m", "scnet", *map(str, words)], check=True, capture_output=True
-    )
-    return time.perf_counter() - began
-
-
 def main() -> None:
     threads = os.cpu_count()
     with TemporaryDirectory() as scratch, chdir(scratch):
         prepare(draw_figures(Path("figures"), 16, 8), "store")
         Path("one.yaml").write_text("variants: {plain: {}}")
         options = ["--config", "cpu", "demo", "--data.store=store", "--train.epochs=4"]
-        seconds("train", "--out=first", *options)  # creates the MLflow store
-        command = seconds("train", "--out=plain", *options)
+        measure("train", "--out=first", *options)  # creates the MLflow store
+        command, _ = measure("train", "--out=plain", *options)
 
         config = load_config("first/config.yaml")
         train(config, "imports")
-        began = time.perf_counter()
-        train(config, "warm")
-        call = time.perf_counter() - began
+        call = seconds(lambda: train(config, "warm"))
 
-        whole = seconds(
+        whole, _ = measure(
             "sweep", "one.yaml", "--out=out", f"--seeds={TRIALS}", f"--cpus={threads}", *options
         )
         ends = sorted(path.stat().st_mtime for path in Path("out").glob("trials/*/outcome.json"))

@@ -10,7 +10,7 @@ RUN apt-get update \
 
 COPY . /opt/scnet
 RUN pip install --no-cache-dir --constraint /opt/scnet/infra/constraints.txt \
-        '/opt/scnet[deepspeed,parse,tune]' \
+        '/opt/scnet[deepspeed,onnx,parse,tune]' \
     && useradd --create-home --uid 1000 scnet
 
 USER 1000

@@ -286,8 +286,8 @@ class Config:
             raise UserError(
                 "train.offload needs train.engine deepspeed, and train.zero_stage 1 or 2."
             )
-        if (name := self.tracking.register) is not None:
-            if not re.fullmatch(r"\w[\w. -]*", name):
+        if self.tracking.register is not None:
+            if not re.fullmatch(r"\w[\w. -]*", self.tracking.register):
                 raise UserError(
                     "tracking.register may hold letters, digits, spaces and . - _ alone."
                 )

@@ -84,7 +84,8 @@ def embed_test_set(
     masks = model.network.config.tests_on_masks
     evaluator = Evaluator(Loader(store, model.size, masks, device, decoder))
     evaluator.require_inputs(test)
-    return compare(*evaluator.features(model.network.to(device), test), rerank), test
+    query, gallery = evaluator.features(model.network.to(device), test)
+    return compare(query, gallery, rerank), test
 
 
 def evaluate(

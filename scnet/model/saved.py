@@ -92,4 +92,6 @@ def load_model(source: str | Path) -> Model:
     fields = {k: tuple(v) if isinstance(v, list) else v for k, v in header["model"].items()}
     network = SCNet(ModelConfig(**fields), header["identities"], tuple(header["size"]))  # type: ignore[arg-type]
     network.load_state_dict(weights)
-    return Model(network.eval(), *map(header.get, ("decoder", "fingerprint", "step", "validation")))
+    return Model(
+        network.eval(), *(header[key] for key in ("decoder", "fingerprint", "step", "validation"))
+    )

@@ -100,7 +100,7 @@ class Analysis:
             assert masks is not None
             clothes = ~self.model.network.inputs.kept[masks.int(), 0]
             covered, strength = (
-                adaptive_avg_pool2d(clothes.float(), features.shape[1:3]),
+                adaptive_avg_pool2d(clothes.float(), (features.shape[1], features.shape[2])),
                 activation(features),
             )
             on_clothes = (strength * covered).sum((1, 2)) / strength.sum((1, 2)).clamp(min=1e-12)

@@ -71,7 +71,7 @@ def add_published(rows: list[Row], sweep: Sweep) -> None:
     """Only beside the paper's own data: other sets are laid out like LTCC too."""
     for row in rows:
         store = sweep.variants.get(row["variant"], {}).get("data.store", sweep.config.data.store)
-        if (known := sweep.published.get(row["variant"])) and (header := Store(store).header)[
+        if (known := sweep.published.get(row["variant"])) and (header := Store(str(store)).header)[
             "as_published"
         ]:
             for name, percent in zip(

@@ -51,7 +51,7 @@ class Sweep:
 
 def by_key(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """As `flatten`, except that a range stays whole."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in section.items():
         nested = isinstance(value, Mapping) and not prefix and "." not in name
         found |= by_key(value, f"{name}.") if nested else {f"{prefix}{name}": value}

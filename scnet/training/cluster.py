@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from threading import Event, Thread, Timer
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -37,7 +38,7 @@ class Pulse:
     have no timeout at all.
     """
 
-    group: dist.ProcessGroup
+    group: Any
     timeout: float
     done: bool = False
     failed: bool = False
