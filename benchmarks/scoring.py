@@ -88,7 +88,7 @@ def main() -> None:
         for options in ([], ["--rerank"])[: 1 + args.rerank]:
             time, memory = measure("score", file, *options)
             print(
-                f"  {' '.join(['scnet score', *options])} {time:.1f} s ({time / product:.2f}x), {memory:.2f} GB"
+                f"  score {''.join(options)} {time:.1f} s ({time / product:.2f}x), {memory:.2f} GB"
             )
 
 

@@ -1,4 +1,4 @@
-"""Show what a store holds."""
+"""Check a store, and show what it holds."""
 
 import json
 from argparse import ArgumentParser, Namespace
@@ -43,6 +43,7 @@ def run(args: Namespace) -> None:
     from scnet.data.summary import summarise
 
     store = Store(args.store)
+    store.verify()
     if args.sheet:
         from scnet.report.sheet import write_sheet
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import signal
+import zlib
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
@@ -35,7 +36,17 @@ def ingest_one(root: str, scheme: str | None, record: Record) -> Row:
     elif scheme and record.split == "train":
         raise BadFileError("has no mask of its own")
     digest = hashlib.sha256(image).digest()[:16]
-    return printable(record.path), *record[1:-1], *shape, mask is not None, digest, image, mask
+    checks = zlib.crc32(image), zlib.crc32(mask or b"")
+    return (
+        printable(record.path),
+        *record[1:-1],
+        *shape,
+        mask is not None,
+        digest,
+        *checks,
+        image,
+        mask,
+    )
 
 
 def ingest_chunk(

@@ -1,6 +1,7 @@
 """The store: encoded images and masks in memory-mapped Arrow shards, with an index."""
 
 import hashlib
+import zlib
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -25,6 +26,7 @@ SHARD_SCHEMA = pa.schema({"image": pa.large_binary(), "mask": pa.large_binary()}
 INDEX_SCHEMA = pa.schema(
     dict.fromkeys(("path", *LABELS), pa.string())
     | {"height": pa.int32(), "width": pa.int32(), "masked": pa.bool_(), "digest": pa.binary(16)}
+    | {f"{name}_crc": pa.uint32() for name in SHARD_SCHEMA.names}
 )
 
 
@@ -51,10 +53,12 @@ class Store:
                 raise ValueError(f"{INDEX} has changed")
             shards = (name for name in self.header["files"] if name != INDEX)
             data = pa.concat_tables(read_mapped(self.path / name) for name in shards)
+            data.validate(full=True)
         except (OSError, ValueError, KeyError) as error:
             raise self.damaged(error) from None
         self.index = index.append_column("row", pa.array(np.arange(len(index))))
         self._columns = {name: data[name] for name in SHARD_SCHEMA.names}
+        self._unchecked = {name: np.ones(len(index), bool) for name in SHARD_SCHEMA.names}
 
     def damaged(self, cause: object) -> UserError:
         return UserError(f"The store {self.path} is damaged: {cause}. Copy or prepare it again.")
@@ -64,9 +68,25 @@ class Store:
         return self.index.filter(pc.equal(self.index["split"], name))
 
     def encoded(self, column: str, rows: Iterable[int]) -> list[np.ndarray]:
-        """The `image` or `mask` files of some rows, as read-only views of the mapped shards."""
-        values = self._columns[column]
-        return [np.frombuffer(values[row].as_buffer(), np.uint8) for row in rows]
+        """The `image` or `mask` files of some rows, as read-only views of the mapped shards.
+
+        Each is checked the first time: a decoder would crash on a damaged one, or not notice.
+        """
+        values, unchecked, files = self._columns[column], self._unchecked[column], []
+        for row in rows:
+            files.append(np.frombuffer(file := values[row].as_buffer() or b"", np.uint8))
+            if unchecked[row] and zlib.crc32(file) != self.index[f"{column}_crc"][row].as_py():
+                raise self.damaged(f"the {column} for {self.index['path'][row]} has changed")
+            unchecked[row] = False
+        return files
+
+    def verify(self) -> None:
+        """Reads every image and mask."""
+        for column, values in self._columns.items():
+            found = [
+                zlib.crc32(file or b"") for chunk in values.chunks for file in chunk.to_pylist()
+            ]
+            self.encoded(column, np.flatnonzero(self.index[f"{column}_crc"].to_numpy() != found))
 
 
 def digest_of(path: Path) -> str:

@@ -25,7 +25,7 @@ from scnet.report.pictures import PART_COLOURS, Album, with_activation, with_par
 from scnet.tracking.locate import open_model
 from scnet.training.folder import CONFIG, HISTORY
 
-MAPS, LISTS, WORST, TOP = 10, 5, 4, 10
+MAPS, LISTS, WORST, TOP = 11, 5, 4, 10
 CMC_RANKS = np.arange(1, 21)
 
 

@@ -42,6 +42,15 @@ def test_a_mistake_ends_in_its_cause_and_writes_nothing(
     assert not list(tmp_path.iterdir())
 
 
+def test_training_needs_few_libraries_when_it_is_not_tracked(tiny_file, tmp_path):
+    absent = "mlflow scipy matplotlib deepspeed ray psutil transformers onnx nvidia.dali"
+    code = f"import runpy, sys; sys.modules.update(dict.fromkeys({absent.split()}))"
+    code += "; runpy.run_module('scnet', run_name='__main__')"
+    words = ["-c", code, "train", "--config", tiny_file(), "--out", tmp_path / "run"]
+    result = subprocess.run([sys.executable, *words], capture_output=True, text=True)
+    assert result.returncode == 0 and "decoded by torchvision" in result.stderr, result.stderr
+
+
 def test_options_override_configs_wherever_they_stand(scnet, tiny_file, tmp_path):
     result = scnet("train", "--train.epochs", 1, "--config", tiny_file(), "--out", tmp_path / "run")
     assert "step 9/9" in result.err and "cloth_changing" in result.out

@@ -37,6 +37,18 @@ def test_a_damaged_store_is_named_as_such(store, tmp_path, name, harm):
         Store(path.parent)
 
 
+@pytest.mark.parametrize("column", ["image", "mask"])
+def test_a_flipped_bit_is_found_by_whatever_reads_it(store, scnet, tiny_file, tmp_path, column):
+    shard = shutil.copytree(store.path, tmp_path / "store") / "shard-00000.arrow"
+    data = bytearray(shard.read_bytes())
+    data[data.index(store.encoded(column, [3])[0].tobytes()) + 100] ^= 1
+    shard.write_bytes(data)
+    training = "train", "--config", tiny_file(), "--out", tmp_path / "run", "--data.store"
+    for words in ["inspect"], training:
+        result = scnet(*words, shard.parent)
+        assert result.status == 2 and f"damaged: the {column} for images/0000_1_0.jpg" in result.err
+
+
 def test_a_store_from_a_newer_release_is_named_as_such(store, tmp_path):
     header = shutil.copytree(store.path, tmp_path / "store") / "store.json"
     header.write_text(json.dumps(json.loads(header.read_text()) | {"version": 2}))
