@@ -1,6 +1,7 @@
 """Which device does the work, and in which precision."""
 
 import ctypes
+import gc
 import platform
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from scnet.console import warn
 from scnet.errors import UserError
 from scnet.runtime.encoder import fastest_dtype
 
+GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 
 
@@ -38,8 +40,15 @@ def device_name(device: torch.device) -> str:
 
 def keep_freed_memory() -> None:
     """Has glibc reuse large blocks. By default each step maps its tensors anew, page by page."""
-    if platform.libc_ver()[0] == "glibc":
+    if GLIBC:
         trim_threshold, mmap_max = -1, -4
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, 2**31 - 1)
+        GLIBC.mallopt(mmap_max, 0)
+        GLIBC.mallopt(trim_threshold, 2**31 - 1)
+
+
+def release_memory() -> None:
+    """Gives back what the allocators have kept, in a process that goes on to other work."""
+    gc.collect()
+    torch.cuda.empty_cache()
+    if GLIBC:
+        GLIBC.malloc_trim(0)

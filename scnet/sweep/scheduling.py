@@ -14,6 +14,7 @@ from ray import tune
 from ray.train.backend import Backend, BackendConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
+from scnet.device import release_memory
 from scnet.errors import UserError
 from scnet.sweep.trial import Trial
 from scnet.training.launch import Placement
@@ -78,7 +79,7 @@ def run_trial(trial: Trial, shape: Shape, scratch: Path) -> None:
     if shape.ranks == 1:
         torch.set_num_threads(shape.cpus)
         trial.run(Placement())
-        torch.cuda.empty_cache()
+        release_memory()
         return
     name, needs = uuid.uuid4().hex, {"CPU": shape.cpus, "GPU": shape.gpus}
     DataParallelTrainer(

@@ -76,6 +76,15 @@ def distribution(key: str, given: Any) -> Range | list[Any]:
     )
 
 
+def with_presets(variant: Mapping[str, Any]) -> Changes:
+    """A variant's keys, over those of the presets or files that it names under `config`."""
+    changes, layered = flatten(variant), Changes()
+    named = changes.pop("config", [])
+    for source in named if isinstance(named, list) else [named]:
+        layered |= flatten(read_yaml(str(source)))
+    return layered | changes
+
+
 def expand(variants: Mapping[Any, Any], grid: dict[str, Any]) -> dict[str, Changes]:
     """Each variant at each point of the grid."""
     for key, values in grid.items():
@@ -89,7 +98,7 @@ def expand(variants: Mapping[Any, Any], grid: dict[str, Any]) -> dict[str, Chang
             raise UserError(f"The variant {name} must hold config keys, as in {{loss.part: 0}}.")
         point = dict(zip(grid, values, strict=True))
         title = " ".join([str(name), *(f"{key}={value}" for key, value in point.items())]).strip()
-        expanded[title] = flatten(changes or {}) | point
+        expanded[title] = with_presets(changes or {}) | point
     return expanded
 
 

@@ -1,6 +1,5 @@
 """One trial, as a Ray worker runs it: the same `train_rank` as `scnet train`, and its outcome."""
 
-import gc
 import hashlib
 import json
 import re
@@ -86,4 +85,3 @@ class Trial:
                 raise
         if placement.rank == 0:
             self.end(outcome)
-        gc.collect()  # this process goes on to the next trial

@@ -10,7 +10,14 @@ from scnet.sweep.trial import folder_name
 
 @pytest.mark.parametrize(
     ("name", "rows"),
-    {"streams": 7, "losses": 5, "classifiers": 4, "loss-weights": 7, "search": 0}.items(),
+    {
+        "streams": 7,
+        "losses": 5,
+        "classifiers": 4,
+        "loss-weights": 7,
+        "recipes": 4,
+        "search": 0,
+    }.items(),
 )
 def test_each_shipped_sweep_passes_its_checks(tiny_file, tmp_path, name, rows):
     assert name in presets(SWEEPS)
@@ -23,10 +30,13 @@ def test_each_shipped_sweep_passes_its_checks(tiny_file, tmp_path, name, rows):
 def test_a_grid_multiplies_the_variants_and_options_override_the_base(tmp_path):
     (tmp_path / "s.yaml").write_text(
         "base: {train: {epochs: 9}, loss.margin: 0.5}\n"
-        "variants: {a: , b: {loss.part: 0}}\ngrid: {optimizer: {lr: [1e-3, 1e-4]}}"
+        "variants: {a: , b: {config: prcc, loss.part: 0}}\ngrid: {optimizer: {lr: [1e-3, 1e-4]}}"
     )
     sweep = load_sweep(tmp_path / "s.yaml", "cpu", overrides={"train.epochs": "2"})
-    assert len(sweep.variants) == 4
+    assert (
+        len(sweep.variants) == 4
+        and sweep.variants["b optimizer.lr=1e-3"]["loss.consistency"] == 0.1
+    )
     config = flatten(sweep.changed(sweep.variants["b optimizer.lr=1e-4"]))
     assert [config[k] for k in ("train.epochs", "loss.margin", "loss.part", "optimizer.lr")] == [
         2,
