@@ -54,7 +54,7 @@ def time_loaders(folder: Path, ending: str, config: Config) -> list[str]:
     )
     count, cells = STEPS * config.batch.size, []
     for decoder in ("dali", "torchvision") if has_dali() else ("torchvision",):
-        batches = Loader(store, config.size, True, CPU, decoder, 1).batches  # type: ignore[arg-type]
+        batches = Loader(store, config.size, True, CPU, decoder, 1).batches
         deque(batches(orders[:1]), 0)  # imports
         time = seconds(partial(deque, batches(orders), 0))
         cells.append(f"{count / time:,.0f} ({literal / time:.2f}x)")

@@ -4,13 +4,15 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from scnet.version import __version__
+
 if TYPE_CHECKING:
     from scnet.config.schema import Device
     from scnet.inference.embedder import Embedder
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
-__version__ = "0.1.0"
+__all__ = ["__version__", "load"]
 
 
 def load(model: str | Path, device: "Device" = "auto", tracking_uri: str = "auto") -> "Embedder":

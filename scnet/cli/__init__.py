@@ -8,11 +8,11 @@ import signal
 from collections.abc import Sequence
 from importlib import import_module
 
-from scnet import __version__
 from scnet.config.sources import check_keys
 from scnet.console import console
 from scnet.errors import ScnetError, StoppedError, UserError
 from scnet.training.launch import Placement
+from scnet.version import __version__
 
 COMMANDS = (
     "demo",

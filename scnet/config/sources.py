@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 from jsonargparse import ArgumentError, ArgumentParser
 
+from scnet.config.rules import check
 from scnet.config.schema import Config
 from scnet.errors import UserError
 
@@ -61,7 +62,7 @@ def load_config(*sources: str | Path, overrides: Mapping[str, Any] | None = None
     parser = ArgumentParser(exit_on_error=False)
     parser.add_class_arguments(Config)
     try:
-        return Config(**parser.instantiate(parser.parse_object(values)))
+        return check(Config(**parser.instantiate(parser.parse_object(values))))
     except ArgumentError as error:
         raise UserError(str(error)) from None
 

@@ -4,10 +4,12 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from scnet.config import dump_config
 from scnet.console import say
+from scnet.data.splits import retrieval
 from scnet.data.store import Store
 from scnet.errors import UserError, require_extra
 from scnet.files import Format, write_text
@@ -66,7 +68,7 @@ def run_variants(sweep: Sweep, seeds: int, runner: Runner) -> tuple[list[Trial],
     ]
     for trial in trials:
         check_continues(trial.folder, trial.config, Store(str(trial.config.data.store)).fingerprint)
-    runner.run(unfinished(trials), trials.__getitem__, lambda number: None)
+    runner.run(unfinished(trials), trials.__getitem__)
     return trials, results.by_variant(trials)
 
 
@@ -78,35 +80,18 @@ def run_search(sweep: Sweep, count: int, runner: Runner) -> tuple[list[Trial], l
     search.enrol(count)
     study = search.study()
     places = [search.place(number) for number in range(len(study.trials))]
-    runner.run(unfinished(places), search.trial, lambda number: search.report(study, number))
+    runner.run(unfinished(places), search.trial, partial(search.report, study))
 
-    values = {
-        n: search.value(n) or 0
-        for n, p in enumerate(places)
-        if (o := p.outcome()) and o.status == "finished"
-    }
-    if values:
-        best = max(values, key=values.__getitem__)
+    if (best := search.winner(len(places))) is not None:
         config = sweep.changed(search.draw(best) | {"tracking.parent": None})
-        write_text(runner.out / WINNER, dump_config(config))
-        say(
-            f"{places[best].variant} is the best on validation; its config is {runner.out / WINNER}"
-        )
-        outcome = places[best].outcome()
-        if (
-            outcome
-            and "test" not in outcome.metrics
-            and len(Store(str(config.data.store)).split("query"))
-        ):
-            runner.run(
-                {best: places[best]},
-                lambda number: search.trial(number, score_test=True),
-                lambda _: None,
-            )
-    drawn = [trial.params for trial in study.trials]
+        write_text(path := runner.out / WINNER, dump_config(config))
+        say(f"{places[best].variant} is the best on validation; its config is {path}")
+        outcome, testable = places[best].outcome(), retrieval(Store(str(config.data.store)))
+        if outcome and testable and "test" not in outcome.metrics:
+            runner.run({best: places[best]}, partial(search.trial, score_test=True))
     return places, [
-        results.of_search(p, search.value(n), drawn[n], n == best if values else False)
-        for n, p in enumerate(places)
+        results.of_search(places[n], search.value(n), drawn.params, wins=n == best)
+        for n, drawn in enumerate(study.trials)
     ]
 
 
@@ -123,11 +108,8 @@ def run_sweep(
 ) -> list[results.Row]:
     """What `scnet sweep` does. Returns the rows of results.csv."""
     out = Path(out).absolute()
-    total = (
-        (sweep.trials if trials is None else trials)
-        if sweep.search
-        else seeds * len(sweep.variants)
-    )
+    trials = sweep.trials if trials is None else trials
+    total = trials if sweep.search else seeds * len(sweep.variants)
     if not 1 <= total <= MOST_TRIALS:
         raise UserError(f"That makes {total:,} trials, and a sweep has 1 to {MOST_TRIALS:,}.")
     if nproc < 1 or (cpus is not None and cpus < 1) or not 0 <= (gpus or 0) <= 1:
@@ -140,10 +122,9 @@ def run_sweep(
         sweep = replace(sweep, config=sweep.changed(parent.for_children()))
         with ExitStack() as session:
             runner = Runner(out, total, nproc, cpus, gpus, address, sweep.config, session)
-            ran, rows = (
-                run_search(sweep, total, runner)
-                if sweep.search
-                else run_variants(sweep, seeds, runner)
-            )
+            if sweep.search:
+                ran, rows = run_search(sweep, trials, runner)
+            else:
+                ran, rows = run_variants(sweep, seeds, runner)
         parent.conclude(ran, results.write(rows, sweep, out))
     return rows

@@ -47,7 +47,10 @@ class Runner:
         return shape
 
     def run(
-        self, places: dict[int, Trial], make: Callable[[int], Trial], after: Callable[[int], None]
+        self,
+        places: dict[int, Trial],
+        make: Callable[[int], Trial],
+        after: Callable[[int], None] = lambda number: None,
     ) -> None:
         """`places` says where each numbered trial will leave its outcome."""
         if not places:
@@ -57,7 +60,8 @@ class Runner:
 
         def on_end(number: int, error: BaseException | None) -> None:
             trial = places[number]
-            if (outcome := trial.outcome()) is None:  # its process died, or never began to train
+            outcome = trial.outcome()
+            if outcome is None or (error and outcome.status != "failed"):  # it could not say so
                 cause = str(getattr(error, "cause", None) or error).strip().partition("\n")[0]
                 trial.end(outcome := Outcome("failed", error=cause))
             if outcome.status == "failed":

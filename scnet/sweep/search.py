@@ -68,6 +68,11 @@ class Search:
         records = History(self.place(number).folder / HISTORY).read()[0]
         return max((r[key] for r in records if (key := deciding_metric(r))), default=None)
 
+    def winner(self, count: int) -> int | None:
+        ends = {number: self.place(number).outcome() for number in range(count)}
+        finished = [number for number, end in ends.items() if end and end.status == "finished"]
+        return max(finished, key=lambda number: self.value(number) or 0, default=None)
+
     def enrol(self, count: int) -> None:
         """Makes room in the study for `count` trials, and tells it of all that are over."""
         study = self.study()

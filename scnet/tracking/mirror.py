@@ -4,12 +4,12 @@ from pathlib import Path
 
 from mlflow.entities import Metric, Param, Run, RunTag
 
-from scnet import __version__
 from scnet.config import Config, flatten
 from scnet.config.sources import without_password
 from scnet.console import say
 from scnet.history import History
 from scnet.tracking.client import connect, experiment_id
+from scnet.version import __version__
 
 ID_TAG, PARENT_TAG = "scnet.run", "mlflow.parentRunId"
 

@@ -6,6 +6,7 @@ from math import gcd
 from pathlib import Path
 
 from scnet.config import Config
+from scnet.config.rules import check
 from scnet.errors import UserError
 from scnet.history import Watcher
 from scnet.training.launch import Placement, on_local_ranks
@@ -20,7 +21,7 @@ def train(config: Config, out: str | Path, nproc: int = 1) -> Metrics:
     if nproc < 1:
         raise UserError(f"`--nproc` is {nproc}, but must be 1 or more.")
     placement = Placement.from_launcher()
-    check_divides(config, max(nproc, placement.size))
+    check_divides(check(config), max(nproc, placement.size))
     work = partial(train_rank, config, Path(out))
     return on_local_ranks(nproc, work) if nproc > 1 else work(placement)
 

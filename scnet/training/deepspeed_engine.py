@@ -12,7 +12,7 @@ from scnet.config import Config
 from scnet.errors import UserError, require_extra
 from scnet.model.objective import Objective
 from scnet.tensors import Tensors
-from scnet.training.engine import Engine
+from scnet.training.engine import MOMENTS, Engine
 
 BUCKET = 10_000_000
 """Values in a message. DeepSpeed's own 5e8 is more than the model, so nothing would overlap."""
@@ -68,6 +68,12 @@ class DeepSpeedEngine(Engine):
             optimizer=self.optimizer,  # the "Adam" of its config is AdamW
             config=deepspeed_config(config, objective.ranks.size),
         )
+        # ZeRO looks up all groups' moments as soon as the first group has stepped, so they must
+        # exist by then. Each group now holds one flat shard.
+        for group in self.optimizer.param_groups if self.sharded else ():
+            (shard,) = group["params"]
+            zeros = {key: torch.zeros_like(shard) for key in MOMENTS}
+            self.optimizer.state[shard] = zeros | {"step": shard.new_zeros(())}
         return self.runtime
 
     def descend(self, loss: Tensor) -> None:

@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from scnet import __version__
 from scnet.config.schema import Decoder
 from scnet.console import console
 from scnet.data.figures import draw_figures
@@ -21,6 +20,7 @@ from scnet.data.prepare import prepare
 from scnet.data.store import Store
 from scnet.device import pick_device, pick_dtype
 from scnet.ranks import Ranks
+from scnet.version import __version__
 
 PACKAGES = ("torch", "torchvision", "timm", "pyarrow", "mlflow", "deepspeed", "transformers")
 
