@@ -1,1 +1,1 @@
-"""Timings. Run each from the repository's root, as `python -m benchmarks.NAME`."""
+"""Timings. From the repository's root, `python -m benchmarks` runs all, and `.NAME` one."""

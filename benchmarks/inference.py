@@ -37,7 +37,7 @@ def pillow_loop(backbone: torch.nn.Module, config: Config, files: list[Path]) ->
 def lay_model(folder: Path, config: Config, images: int) -> list[Path]:
     """An untrained model and some JPEGs of mixed sizes."""
     (folder / "images").mkdir(parents=True)
-    Model(SCNet(config.model, 2, config.size), "auto", "", 0).save(folder / "model.safetensors")
+    Model(SCNet(config.model, 2, config.size), "", 0).save(folder / "model.safetensors")
     figures, files = (
         encoded_figures(min(images, 200)),
         [folder / f"images/{n}.jpg" for n in range(images)],

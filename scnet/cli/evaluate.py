@@ -17,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
         "--decoder",
         choices=get_args(Decoder),
         default="auto",
-        help="`auto` is the one that the model's run used, where it is installed",
+        help="`auto` is DALI where it is installed",
     )
 
 

@@ -1,40 +1,47 @@
 """Decoding with DALI: nvJPEG on a GPU, the same graph on a CPU."""
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, tee
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from dali_pipelines import decode_regions, regions
-from scnet.data.loader import Loader
+from dali_pipelines import decode_regions, decode_whole, regions
+from scnet.data.loader import Loader, upload
 from scnet.data.plan import Order
+from scnet.data.resample import BILINEAR, NEAREST, resample
 
 
 def decode(loader: Loader, orders: Iterator[Order]) -> Iterator[tuple[Tensor, Tensor | None]]:
-    gpu = loader.device.type == "cuda"
+    gpu, size = loader.device.type == "cuda", loader.size
     columns = ("image", "mask") if loader.masks else ("image",)
     first = next(orders)
+    ahead, orders = tee(chain([first], orders))
 
-    def inputs(order: Order) -> list[Any]:
-        files = [loader.store.encoded(column, order.rows.tolist()) for column in columns]
-        return [*regions(order.window, order.flip, loader.size), *files]
+    def files(order: Order) -> list[Any]:
+        return [loader.store.encoded(column, order.rows.tolist()) for column in columns]
 
-    pipeline = decode_regions(
-        map(inputs, chain([first], orders)),
-        loader.size,
-        loader.masks,
-        gpu,
-        batch_size=len(first.rows),
-        num_threads=loader.workers,
-        device_id=loader.device.index if gpu else None,
-    )
-    while True:
-        try:
-            # Given torch's stream, DALI orders its work before the step's with no host wait.
-            outputs = pipeline.run(torch.cuda.current_stream(loader.device) if gpu else None)
-        except StopIteration:
-            return
-        images, *masks = (torch.from_dlpack(output.as_tensor()) for output in outputs)
+    options = {
+        "batch_size": len(first.rows),
+        "num_threads": loader.workers,
+        "device_id": loader.device.index if gpu else None,
+    }
+    if loader.like_pillow:
+        pipeline = decode_whole(map(files, ahead), loader.masks, gpu, **options)
+    else:
+        source = ([*regions(order.window, order.flip, size), *files(order)] for order in ahead)
+        pipeline = decode_regions(source, size, loader.masks, gpu, **options)
+
+    for order in orders:
+        # Given torch's stream, DALI orders its work before the step's with no host wait.
+        outputs = pipeline.run(torch.cuda.current_stream(loader.device) if gpu else None)
+        if loader.like_pillow:
+            whole, *labels = (
+                [torch.from_dlpack(x).permute(2, 0, 1) for x in out] for out in outputs
+            )
+            images = resample(whole, order, size, BILINEAR)
+            masks = [upload(resample(each, order, size, NEAREST), loader.device) for each in labels]
+        else:
+            images, *masks = (torch.from_dlpack(output.as_tensor()) for output in outputs)
         yield images, masks[0].squeeze(-1) if masks else None

@@ -62,6 +62,8 @@ class Loader:
     device: torch.device
     decoder: Decoder = "auto"
     workers: int = 4
+    like_pillow: bool = False
+    """Resize as a served model does. DALI's filter differs at the edges, enough to move a score."""
 
     def batches(self, orders: Iterable[Order]) -> Generator[Batch, None, None]:
         """Decodes a few batches ahead of the caller. No order may be longer than the first."""

@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate
 from torchvision.io import ImageReadMode, decode_image, decode_jpeg
 
 from scnet.data.ahead import map_ahead
 from scnet.data.loader import Loader, upload
 from scnet.data.plan import Order
+from scnet.data.resample import BILINEAR, NEAREST, resample
 
 JPEG_START = b"\xff\xd8"
 
@@ -41,10 +41,10 @@ def decode_order(loader: Loader, order: Order) -> Decoded:
     def files(column: str) -> list[Tensor]:
         return [torch.tensor(file) for file in loader.store.encoded(column, order.rows.tolist())]
 
-    images = resample(decode_images(files("image"), loader.device), order, loader.size, "bilinear")
+    images = resample(decode_images(files("image"), loader.device), order, loader.size, BILINEAR)
     if not loader.masks:
         return images, None
-    masks = resample([decode_image(f) for f in files("mask")], order, loader.size, "nearest-exact")
+    masks = resample([decode_image(f) for f in files("mask")], order, loader.size, NEAREST)
     return images, upload(masks.squeeze(-1), loader.device)
 
 
@@ -57,16 +57,3 @@ def decode_images(files: list[Tensor], device: torch.device) -> list[Tensor]:
         next(decoded) if jpeg else upload(decode_image(file, ImageReadMode.RGB), device)
         for file, jpeg in zip(files, is_jpeg, strict=True)
     ]
-
-
-def resample(pictures: list[Tensor], order: Order, size: tuple[int, int], mode: str) -> Tensor:
-    """Pictures (C, h, w) of any sizes to (N, H, W, C), by the order's windows and flips."""
-    cuts = []
-    for picture, window, flip in zip(pictures, order.window.tolist(), order.flip, strict=True):
-        height, width, top, left = window
-        source = picture.float() if picture.is_cuda else picture  # only CPUs resize uint8
-        scaled = interpolate(source[None], (height, width), mode=mode, antialias=mode == "bilinear")
-        cut = scaled[0, :, top : top + size[0], left : left + size[1]].permute(1, 2, 0)
-        cuts.append(cut.flip(1) if flip else cut)
-    batch = torch.stack(cuts).contiguous()
-    return batch.round_().byte() if batch.is_floating_point() else batch

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from scnet.config.schema import Decoder
 from scnet.console import progress
-from scnet.data.loader import Loader, has_dali
+from scnet.data.loader import Loader
 from scnet.data.plan import Order
 from scnet.data.protocol import Retrieval
 from scnet.data.splits import require_masks, retrieval
@@ -75,14 +75,11 @@ def embed_test_set(
     decoder: Decoder = "auto",
     rerank: bool = False,
 ) -> tuple[Similarities, Retrieval]:
-    """`auto` is the decoder that the model's run scored with."""
     test = retrieval(store)
     if test is None:
         raise UserError(f"{store.path} has no query and gallery to evaluate on.")
-    if decoder == "auto" and has_dali():
-        decoder = model.decoder
     masks = model.network.config.tests_on_masks
-    evaluator = Evaluator(Loader(store, model.size, masks, device, decoder))
+    evaluator = Evaluator(Loader(store, model.size, masks, device, decoder, like_pillow=True))
     evaluator.require_inputs(test)
     query, gallery = evaluator.features(model.network.to(device), test)
     return compare(query, gallery, rerank), test

@@ -57,9 +57,8 @@ def embedded(
     device, size = encoder.mean.device, encoder.size
     ahead, groups = tee(iter(lambda: list(islice(rows, batch_length(size, device))), []))
     orders = (Order.plain(np.array(group), size) for group in ahead)
-    for batch, group in zip(
-        Loader(source, size, False, device).batches(orders), groups, strict=True
-    ):
+    loader = Loader(source, size, False, device, like_pillow=True)
+    for batch, group in zip(loader.batches(orders), groups, strict=True):
         yield group, encoder(batch.images).cpu().numpy()
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from torch import nn
 
 from scnet.config import ModelConfig
-from scnet.config.schema import Decoder
 from scnet.errors import UserError
 from scnet.files import Format
 from scnet.model.network import SCNet
@@ -22,8 +21,6 @@ FILE_NAME = "model.safetensors"
 @dataclass(frozen=True)
 class Model:
     network: SCNet
-    decoder: Decoder
-    """The decoder that the run scored it with."""
     fingerprint: str
     """Of the store that it was trained on."""
     step: int
@@ -70,7 +67,6 @@ class Model:
             "model": asdict(self.network.config),
             "identities": self.network.identities,
             "size": self.size,
-            "decoder": self.decoder,
             "fingerprint": self.fingerprint,
             "step": self.step,
             "validation": self.validation,
@@ -92,6 +88,4 @@ def load_model(source: str | Path) -> Model:
     fields = {k: tuple(v) if isinstance(v, list) else v for k, v in header["model"].items()}
     network = SCNet(ModelConfig(**fields), header["identities"], tuple(header["size"]))  # type: ignore[arg-type]
     network.load_state_dict(weights)
-    return Model(
-        network.eval(), *(header[key] for key in ("decoder", "fingerprint", "step", "validation"))
-    )
+    return Model(network.eval(), *(header[key] for key in ("fingerprint", "step", "validation")))

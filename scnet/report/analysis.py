@@ -78,7 +78,7 @@ class Analysis:
         """Batches of raw feature maps (N, h, w, C), with their masks if asked for."""
         network, size = self.model.network, self.model.size
         parts = np.split(rows, range(0, len(rows), batch_length(size, self.device))[1:])
-        loader = Loader(self.store, size, masks, self.device)
+        loader = Loader(self.store, size, masks, self.device, like_pillow=True)
         for batch in loader.batches(Order.plain(part, size) for part in parts):
             maps = network.backbone_maps(["raw"], batch.images, None, None, pick_dtype(self.device))
             yield maps["raw"], batch.masks

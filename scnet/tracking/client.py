@@ -12,6 +12,8 @@ from mlflow.exceptions import MlflowException
 from scnet.config.sources import without_password
 from scnet.errors import UserError
 
+TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}
+"""Has MLflow's pages open on runs, and not on traces."""
 SQLITE = "sqlite:///"
 
 
@@ -60,7 +62,7 @@ def experiment_id(client: MlflowClient, name: str) -> str:
         database = sqlite_file(client.tracking_uri)
         try:
             client.create_experiment(
-                name, (database.parent / "mlruns").as_uri() if database else None
+                name, (database.parent / "mlruns").as_uri() if database else None, TRAINING_VIEW
             )
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":

@@ -69,7 +69,7 @@ class Run:
         masks, decoder = config.trains_on_masks, pick_decoder(data.decoder)
         self.loader = Loader(self.store, config.size, masks, self.device, decoder, data.workers)
         self.evaluator = Evaluator(
-            replace(self.loader, masks=config.model.tests_on_masks), self.ranks
+            replace(self.loader, masks=config.model.tests_on_masks, like_pillow=True), self.ranks
         )
         if masks:
             require_masks(self.splits.train, "SCNet and recolouring need human-parsing masks")
@@ -143,8 +143,7 @@ class Run:
             network.load_state_dict(best.weights)
             metrics["val"], chosen = best.scores, best.step
             say(f"the model is that of step {chosen}")
-        origin = self.store.fingerprint, chosen, self.splits.val_fingerprint()
-        model = Model(network, self.loader.decoder, *origin)
+        model = Model(network, self.store.fingerprint, chosen, self.splits.val_fingerprint())
         if self.ranks.leads:
             (self.out / folder.METRICS).unlink(missing_ok=True)  # never beside another model
             model.save(self.out / FILE_NAME)

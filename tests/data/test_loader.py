@@ -48,7 +48,9 @@ def test_nvjpeg_agrees_with_dali_on_the_cpu(store, tiny, decoder):
 @pytest.mark.parametrize("decoder", DECODERS)
 def test_evaluation_sees_what_pillow_would(store, figures, decoder):
     rows = np.arange(5)
-    (batch,) = Loader(store, (64, 32), False, CPU, decoder).batches([Order.plain(rows, (64, 32))])
+    (batch,) = Loader(store, (64, 32), False, CPU, decoder, like_pillow=True).batches(
+        [Order.plain(rows, (64, 32))]
+    )
     for image, path in zip(batch.images, store.index["path"].to_pylist(), strict=False):
         expected = Image.open(figures.parent / path).resize((32, 64), Image.Resampling.BILINEAR)
         assert np.abs(image.numpy() - np.asarray(expected, int)).max() <= 2

@@ -62,7 +62,7 @@ def test_a_folder_a_manifest_and_a_store_embed_as_the_api_does(
         )
         paths, vectors = read(tmp_path / f"{number}.parquet")
         assert [figures.parent / path for path in paths] == photos
-        assert (vectors * model.embed(photos)).sum(1).min() > 0.9999
+        assert (vectors * model.embed(photos)).sum(1).min() > 0.99999
     assert "--overwrite" in scnet("embed", finished, figures, tmp_path / "0.parquet").err
 
 
