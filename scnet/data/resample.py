@@ -1,4 +1,4 @@
-"""Resizing, cutting and flipping in torch. On a CPU it gives Pillow's pixels, to within 2 of 255."""
+"""Resizing, cutting and flipping in torch. On a CPU it gives Pillow's pixels, to rounding."""
 
 import torch
 from torch import Tensor
