@@ -4,7 +4,7 @@ Their sources yield image files and, if asked for, masks as 8-bit grey PNG files
 copied, so they must outlive the pipeline.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ def regions(window: np.ndarray, flip: np.ndarray, size: tuple[int, int]) -> list
     return [start.astype(np.float32), end.astype(np.float32)]
 
 
-def decoded(files: list[Any], gpu: bool) -> list[Any]:
+def decoded(files: Sequence[Any], gpu: bool) -> list[Any]:
     """The images, and any masks. nvJPEG has no use for a PNG, so masks stay on the CPU."""
     images = fn.decoders.image(
         files[0],
