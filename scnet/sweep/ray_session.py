@@ -34,10 +34,13 @@ def environment(values: dict[str, str]) -> Iterator[None]:
 
 @contextmanager
 def private_home() -> Iterator[None]:
-    """Ray asks the clouds' metadata addresses where it is, unless its home has a cluster config."""
-    with TemporaryDirectory() as home:
+    """Ray asks the clouds' metadata addresses where it is, unless its home has a cluster config.
+
+    Ray Train also calls on whichever cluster the environment or Ray's temporary folder last named.
+    """
+    with TemporaryDirectory(ignore_cleanup_errors=True) as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        with environment({"HOME": home}):
+        with environment({"HOME": home, "RAY_TMPDIR": home, "RAY_ADDRESS": ""}):
             yield
 
 
