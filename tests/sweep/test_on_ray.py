@@ -31,7 +31,7 @@ def sweep(tmp_path, tiny_file):
 
     def start(text, *options):
         (tmp_path / "sweep.yaml").write_text(text)
-        confined = [*UNSHARE, sys.executable, Path(__file__).with_name("loopback.py"), "net.json"]
+        confined = [*UNSHARE, sys.executable, Path(__file__).parents[1] / "loopback.py", "net.json"]
         words = ["-m", "scnet", "sweep", "sweep.yaml", "--out=out", "--config", tiny_file()]
         with (tmp_path / "printed").open("w") as printed:
             return psutil.Popen(

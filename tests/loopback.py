@@ -1,4 +1,4 @@
-"""Runs a command in the new network namespace that `unshare` made, and reports what it did there.
+"""Runs a command in the network namespace that `unshare` made, and reports what it did there.
 
     unshare --net --map-root-user python loopback.py REPORT.json COMMAND...
 
