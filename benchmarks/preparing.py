@@ -49,7 +49,7 @@ def lay_deepchange(root: Path, scale: float) -> None:
             (root / folder / f"{name}.jpg").write_bytes(jpeg[:2] + comment + jpeg[2:])
             if split == "train":
                 (root / "processed" / f"{name}.png").write_bytes(png)
-            lines.append(f"{name}.jpg,{index // 2000}\n")
+            lines.append(f"{name}.jpg,{split}-{index // 2000}\n")
         (root / f"{folder}-bbox.txt").write_text("".join(lines))
 
 

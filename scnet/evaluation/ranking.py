@@ -107,8 +107,11 @@ def score_blocks(similarities: Similarities, retrieval: Retrieval) -> Scores:
 
 
 def compare(query: Tensor, gallery: Tensor, rerank: bool = False) -> Similarities:
-    """Of features (Q, D) and (G, D), by their cosine, on the device where they are."""
-    query, gallery = normalize(query.float(), dim=1), normalize(gallery.float(), dim=1)
+    """Of features (Q, D) and (G, D), by their cosine, on the device where they are.
+
+    Features in fp32 are brought to unit length in place, which spares a copy of the gallery.
+    """
+    query, gallery = (normalize(x, dim=1, out=x) for x in (query.float(), gallery.float()))
     if not (query.sum() + gallery.sum()).isfinite():
         raise UserError("The features hold NaN or infinite values, so they cannot be ranked.")
     if rerank:
