@@ -1,7 +1,7 @@
 """The graphs for training and for evaluation.
 
-Their sources yield image files and, if asked for, masks as 8-bit grey PNG files. The files are not
-copied, so they must outlive the pipeline.
+Their sources yield image files and, if asked for, masks as 8-bit grey PNG files. DALI copies them,
+so nobody has to keep them alive while it reads ahead.
 """
 
 from collections.abc import Iterator, Sequence
@@ -44,7 +44,7 @@ def decode_regions(
 
     `source` yields the two corners from `regions` before the files.
     """
-    start, end, *files = fn.external_source(source, num_outputs=3 + masks, no_copy=True)
+    start, end, *files = fn.external_source(source, num_outputs=3 + masks)
     region = {"size": size, "roi_start": start, "roi_end": end, "roi_relative": True}
     images, *labels = decoded(files, gpu)
     images = fn.resize(images, interp_type=types.INTERP_LINEAR, antialias=True, **region)
@@ -58,4 +58,4 @@ def decode_regions(
 @pipeline_def(exec_dynamic=True, prefetch_queue_depth=3)
 def decode_whole(source: Iterator[list[Any]], masks: bool, gpu: bool) -> Any:
     """Each image (h, w, 3), and each mask (h, w, 1), at its own size."""
-    return tuple(decoded(fn.external_source(source, num_outputs=1 + masks, no_copy=True), gpu))
+    return tuple(decoded(fn.external_source(source, num_outputs=1 + masks), gpu))

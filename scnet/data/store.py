@@ -68,7 +68,7 @@ class Store:
         return self.index.filter(pc.equal(self.index["split"], name))
 
     def encoded(self, column: str, rows: Iterable[int]) -> list[np.ndarray]:
-        """The `image` or `mask` files of some rows, as read-only views of the mapped shards.
+        """The `image` or `mask` files of some rows, as read-only arrays of bytes.
 
         Each is checked the first time: a decoder would crash on a damaged one, or not notice.
         """
