@@ -10,7 +10,7 @@ import torch
 from scnet.config.schema import Device, Precision
 from scnet.console import warn
 from scnet.errors import UserError
-from scnet.runtime.encoder import fastest_dtype
+from scnet.runtime.hardware import fastest_dtype
 
 GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}

@@ -22,7 +22,7 @@ from scnet.model.network import SCNet
 from scnet.model.saved import Model
 from scnet.ranks import ALONE, Ranks
 from scnet.runtime.backbone import folded
-from scnet.runtime.encoder import batch_length
+from scnet.runtime.hardware import batch_length
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from scnet.data.loader import Loader, Source
 from scnet.data.plan import Order
 from scnet.data.store import HEADER, Store
 from scnet.inference.gallery import Rows, write_gallery
-from scnet.runtime.encoder import Encoder, batch_length
+from scnet.runtime.encoder import Encoder
+from scnet.runtime.hardware import batch_length
 from scnet.runtime.images import BadFileError, read_file, storable
 
 

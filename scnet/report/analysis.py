@@ -17,7 +17,7 @@ from scnet.device import pick_dtype
 from scnet.evaluation.evaluate import embed_test_set
 from scnet.evaluation.ranking import RANKS, rank_queries
 from scnet.model.saved import Model
-from scnet.runtime.encoder import batch_length
+from scnet.runtime.hardware import batch_length
 
 DRAWS = 1000
 CLOTHES_SAMPLE = 512
