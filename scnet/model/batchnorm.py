@@ -1,9 +1,27 @@
 """BatchNorm's statistics over all ranks, on any backend. torch's SyncBatchNorm needs a GPU."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from scnet.ranks import Ranks
+
+
+class Moments(torch.autograd.Function):
+    """Mean and variance of the rows of (M, C). The backward pass reads them once, not six times."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor) -> tuple[Tensor, Tensor]:
+        mean = values.mean(0)
+        ctx.save_for_backward(values, mean)
+        return mean, (values - mean).square_().mean(0)
+
+    @staticmethod
+    def backward(ctx: Any, of_mean: Tensor, of_variance: Tensor) -> Tensor:
+        values, mean = ctx.saved_tensors
+        slope = 2 * of_variance / len(values)
+        return torch.addcmul(of_mean / len(values) - slope * mean, slope, values)
 
 
 def batch_statistics(
@@ -11,8 +29,7 @@ def batch_statistics(
 ) -> tuple[Tensor, Tensor]:
     """Mean and variance (C,) of every rank's `values` (..., C). Updates the running pair."""
     values = values.flatten(0, -2)
-    mean = values.mean(0)
-    variance = (values - mean).square().mean(0)
+    mean, variance = Moments.apply(values)
     if ranks.size > 1:
         # In float64, taking the squared mean off again loses nothing.
         moments = torch.stack([mean.double(), variance + mean.double().square()])

@@ -1,5 +1,7 @@
 """The BGAP and BNNeck classifiers, in a form that never builds the (N, I, H, W) activation map."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -7,6 +9,20 @@ from scnet.model.batchnorm import batch_statistics
 from scnet.ranks import ALONE
 
 MOMENTUM, EPSILON = 0.1, 1e-5
+
+
+class ProductAndRows(torch.autograd.Function):
+    """`vectors @ weight.T` and `weight[rows]`, with one gradient (I, C) in place of a sum of two."""
+
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor, weight: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.save_for_backward(vectors, weight, rows)
+        return (weight @ vectors.T).T, weight[rows]
+
+    @staticmethod
+    def backward(ctx: Any, of_product: Tensor, of_rows: Tensor) -> tuple[Tensor, Tensor, None]:
+        vectors, weight, rows = ctx.saved_tensors
+        return of_product @ weight, (of_product.T @ vectors).index_add_(0, rows, of_rows), None
 
 
 class Classifier(nn.Module):
@@ -40,11 +56,11 @@ class Classifier(nn.Module):
             values = features if self.over_cells else pooled
             mean, variance = batch_statistics(values, running, MOMENTUM, self.ranks)
         a, b = self.affine(mean, variance)
+        normalised, bias = a * pooled + b, self.linear.bias
+        product, true_weight = ProductAndRows.apply(normalised, self.linear.weight, identity)
         # Unlike indexing, index_select adds up its gradient in a fixed order on a CPU.
-        true_weight = self.linear.weight.index_select(0, identity)
-        offset = (true_weight * b).sum(-1) + self.linear.bias.index_select(0, identity)
-        normalised = a * pooled + b
-        return self.linear(normalised), normalised, true_weight * a, offset
+        offset = (true_weight * b).sum(-1) + bias.index_select(0, identity)
+        return product + bias, normalised, true_weight * a, offset
 
     def affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         a = self.scale * (variance + EPSILON).rsqrt()
