@@ -1,8 +1,6 @@
 """Which device does the work, and in which precision."""
 
-import ctypes
 import gc
-import platform
 from pathlib import Path
 
 import torch
@@ -10,9 +8,8 @@ import torch
 from scnet.config.schema import Device, Precision
 from scnet.console import warn
 from scnet.errors import UserError
-from scnet.runtime.hardware import fastest_dtype
+from scnet.runtime.hardware import AVX512, GLIBC, inference_dtype
 
-GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 
 
@@ -28,22 +25,18 @@ def pick_device(choice: Device = "auto") -> torch.device:
     return torch.device("cpu")
 
 
-def pick_dtype(device: torch.device, choice: Precision = "auto") -> torch.dtype:
-    return fastest_dtype(device) if choice == "auto" else DTYPES[choice]
+def training_dtype(device: torch.device, choice: Precision = "auto") -> torch.dtype:
+    if choice != "auto":
+        return DTYPES[choice]
+    if device.type == "cpu" and AVX512 and torch.cpu.get_capabilities().get("avx512_bf16"):
+        return torch.bfloat16
+    return inference_dtype(device)
 
 
 def device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return f"CPU ({torch.get_num_threads()} threads)"
-
-
-def keep_freed_memory() -> None:
-    """Has glibc reuse large blocks. By default each step maps its tensors anew, page by page."""
-    if GLIBC:
-        trim_threshold, mmap_max = -1, -4
-        GLIBC.mallopt(mmap_max, 0)
-        GLIBC.mallopt(trim_threshold, 2**31 - 1)
 
 
 def release_memory() -> None:

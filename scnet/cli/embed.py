@@ -15,9 +15,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from scnet.device import keep_freed_memory
-
-    keep_freed_memory()
     model = scnet.load(args.model, args.device, args.tracking_uri)
     count = model.embed_to_file(args.images, args.out, args.skip_bad, args.overwrite)
     print(f"{count:,} embeddings in {args.out}")

@@ -26,11 +26,10 @@ def run(args: Namespace) -> None:
 
     store = Store(args.store)
 
-    from scnet.device import keep_freed_memory, pick_device
+    from scnet.device import pick_device
     from scnet.evaluation.evaluate import evaluate
     from scnet.tracking.locate import open_model
 
-    keep_freed_memory()
     model = open_model(args.model, args.tracking_uri)
     scores = evaluate(model, store, pick_device(args.device), args.decoder, args.rerank)
     print_scores(scores, args.json)

@@ -20,8 +20,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from scnet.device import keep_freed_memory, pick_device
+    from scnet.device import pick_device
     from scnet.evaluation.features import score_file
 
-    keep_freed_memory()
     print_scores(score_file(args.features, pick_device(args.device), args.rerank), args.json)

@@ -20,9 +20,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from scnet.data.listing import list_images
-    from scnet.device import keep_freed_memory
 
-    keep_freed_memory()
     queries: list[str] = []
     for name in args.queries:
         inside = list_images(Path(name))[1] if Path(name).is_dir() else None

@@ -155,7 +155,7 @@ class TrainConfig:
     device: Device = "auto"
     """`auto` is a GPU where there is one."""
     precision: Precision = "auto"
-    """`auto` is bf16 on a GPU (fp16 before Ampere) and fp32 on a CPU."""
+    """`auto` is bf16 where the hardware has it, else fp16 on a GPU and fp32 on a CPU."""
     compile: bool | None = None
     """Compile the step. Unset: on a GPU only."""
     deterministic: bool = False

@@ -19,14 +19,8 @@ def list_images(
         problems = [item for item in found if isinstance(item, Problem)]
     else:
         own = f"{Path(os.path.relpath(apart_from or source, source)).as_posix()}/"
-        root, paths = (
-            source,
-            [
-                path
-                for path in walk(source)
-                if not path.startswith(own) and not set(MASK_FOLDERS) & set(path.lower().split("/"))
-            ],
-        )
+        root, others = source, (path for path in walk(source) if not path.startswith(own))
+        paths = [path for path in others if set(MASK_FOLDERS).isdisjoint(path.lower().split("/"))]
     if not paths:
         raise UserError(f"There are no images in {source}.")
     return root, list(dict.fromkeys(paths)), problems

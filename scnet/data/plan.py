@@ -92,17 +92,16 @@ class Plan:
 
     def __getitem__(self, step: int) -> Order:
         epoch, place = divmod(step, self.steps_per_epoch)
-        if self._dealt is None or self._dealt[0] != epoch:
-            self._dealt = epoch, self._deal(np.random.default_rng([self.seed, 0, epoch]))
-        chosen = self._dealt[1][place]
+        dealt = self._dealt  # read once, since another thread may be in another epoch
+        if dealt is None or dealt[0] != epoch:
+            dealt = self._dealt = epoch, self._deal(np.random.default_rng([self.seed, 0, epoch]))
+        chosen = dealt[1][place]
         rng = np.random.default_rng([self.seed, 1, step])
         flip = rng.random(len(chosen)) < self.augment.flip
         window, erase = self._windows(rng), self._boxes(rng)
-        outfit = (
-            None
-            if self.outfit is None
-            else np.where(step >= self.cal_from, self.outfit[chosen], -1)
-        )
+        outfit = None
+        if self.outfit is not None:
+            outfit = np.where(step >= self.cal_from, self.outfit[chosen], -1)
         paint = self._paint(rng) if self.augment.recolour else None
         return Order(self.rows[chosen], window, flip, erase, self.identity[chosen], outfit, paint)
 

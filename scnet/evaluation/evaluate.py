@@ -15,14 +15,13 @@ from scnet.data.plan import Order
 from scnet.data.protocol import Retrieval
 from scnet.data.splits import require_masks, retrieval
 from scnet.data.store import Store
-from scnet.device import pick_dtype
 from scnet.errors import UserError
 from scnet.evaluation.ranking import Scores, Similarities, compare, score, score_blocks
 from scnet.model.network import SCNet
 from scnet.model.saved import Model
 from scnet.ranks import ALONE, Ranks
 from scnet.runtime.backbone import folded
-from scnet.runtime.hardware import batch_length
+from scnet.runtime.hardware import batch_length, inference_dtype, keep_freed_memory
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,9 @@ class Evaluator:
     @torch.no_grad()
     def embed(self, network: SCNet, rows: np.ndarray) -> Tensor:
         """(len(rows), D), on the loader's device."""
+        keep_freed_memory()
         device, size = self.loader.device, self.loader.size
-        dtype, batch = pick_dtype(device), batch_length(size, device)
+        dtype, batch = inference_dtype(device), batch_length(size, device)
         # Whole batches, dealt to the ranks in turn. An image has the same neighbours in its batch
         # on any number of ranks, and so the same rounding.
         padded = np.resize(rows, (-(-len(rows) // batch), batch))

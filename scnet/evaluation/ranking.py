@@ -16,6 +16,8 @@ from torch.nn.functional import normalize
 
 from scnet.data.protocol import Candidates, Contest, Retrieval
 from scnet.errors import UserError
+from scnet.evaluation.products import dot_products
+from scnet.runtime.hardware import keep_freed_memory
 
 RANKS = (1, 5, 10, 20)
 BLOCK_CELLS = 1 << 26
@@ -111,6 +113,7 @@ def compare(query: Tensor, gallery: Tensor, rerank: bool = False) -> Similaritie
 
     Features in fp32 are brought to unit length in place, which spares a copy of the gallery.
     """
+    keep_freed_memory()
     query, gallery = (normalize(x, dim=1, out=x) for x in (query.float(), gallery.float()))
     if not (query.sum() + gallery.sum()).isfinite():
         raise UserError("The features hold NaN or infinite values, so they cannot be ranked.")
@@ -118,7 +121,7 @@ def compare(query: Tensor, gallery: Tensor, rerank: bool = False) -> Similaritie
         from scnet.evaluation.reranking import reranked  # training needs no SciPy
 
         return reranked(query, gallery)
-    return lambda rows: query[rows] @ gallery.T
+    return lambda rows: dot_products(query[rows], gallery)
 
 
 def score(query: Tensor, gallery: Tensor, retrieval: Retrieval, rerank: bool = False) -> Scores:

@@ -13,6 +13,7 @@ from scipy import sparse
 from torch import Tensor
 
 from scnet.console import progress
+from scnet.evaluation.products import dot_products
 
 K1, K2, LAMBDA = 20, 6, 0.3
 TILE = 4096
@@ -34,7 +35,7 @@ def neighbours(features: Tensor, count: int) -> tuple[np.ndarray, Tensor]:
     with progress("re-ranking", len(tiles)) as update:
         for top, left in tiles:
             rows, columns = slice(top, top + TILE), slice(left, left + TILE)
-            offer(rows, similarity := features[rows] @ features[columns].T, left)
+            offer(rows, similarity := dot_products(features[rows], features[columns]), left)
             if top != left:
                 offer(columns, similarity.T.contiguous(), top)
             update(advance=1)
@@ -43,10 +44,8 @@ def neighbours(features: Tensor, count: int) -> tuple[np.ndarray, Tensor]:
 
 def graph(nearest: np.ndarray) -> sparse.csr_array:
     count, each = nearest.shape
-    ends = np.arange(count + 1) * each
-    return sparse.csr_array(
-        (np.ones(nearest.size, np.float32), nearest.flatten(), ends), (count, count)
-    )
+    ones, ends = np.ones(nearest.size, np.float32), np.arange(count + 1) * each
+    return sparse.csr_array((ones, nearest.flatten(), ends), (count, count))
 
 
 def reciprocal(nearest: np.ndarray, k: int) -> sparse.csr_array:
@@ -76,9 +75,8 @@ def reranked(query: Tensor, gallery: Tensor) -> Callable[[slice], Tensor]:
     query, gallery = features.tensor_split([len(query)])
     nearest, farthest = neighbours(features, min(K1 + 1, len(features)))
     described = descriptions(features, nearest, farthest)
-    holders = described[
-        len(query) :
-    ].T.tocsr()  # for each neighbour, the gallery images that have it
+    # For each neighbour, the gallery images that have it.
+    holders = described[len(query) :].T.tocsr()
 
     def similarities(rows: slice) -> Tensor:
         numbers = range(len(query))[rows]
@@ -90,9 +88,8 @@ def reranked(query: Tensor, gallery: Tensor) -> Callable[[slice], Tensor]:
             out[:] = np.bincount(theirs.indices, both, len(gallery))
         jaccard = torch.from_numpy(shared).to(query.device)
         jaccard /= 2 - jaccard
-        closeness = (
-            (query[rows] @ gallery.T).sub_(1).mul_(2 * LAMBDA / farthest[: len(query)][rows, None])
-        )
+        scale = 2 * LAMBDA / farthest[: len(query)][rows, None]
+        closeness = dot_products(query[rows], gallery).sub_(1).mul_(scale)
         return closeness.add_(jaccard, alpha=1 - LAMBDA)
 
     return similarities

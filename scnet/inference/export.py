@@ -15,9 +15,8 @@ def write_onnx(encoder: Encoder, model: str, path: Path) -> None:
     """`images`, uint8 RGB (N, H, W, 3), to `embeddings` (N, D), for any N."""
     require_extra("onnx", "onnxscript")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    example = torch.zeros(
-        2, *encoder.size, 3, dtype=torch.uint8
-    )  # a batch of 1 would be fixed at 1
+    # A batch of 1 would be fixed at 1.
+    example = torch.zeros(2, *encoder.size, 3, dtype=torch.uint8)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             encoder,

@@ -12,6 +12,7 @@ import torch
 
 from scnet.data.ahead import map_ahead
 from scnet.errors import UserError
+from scnet.evaluation.products import dot_products
 from scnet.files import Format, atomic
 
 FORMAT = Format("scnet-embeddings", 1)
@@ -64,24 +65,19 @@ class Gallery:
     def read_group(self, number: int) -> torch.Tensor:
         file = pq.ParquetFile(self.path, metadata=self.file.metadata)  # one for each thread
         column = file.read_row_group(number, ["embedding"], use_threads=False)["embedding"]
-        values = column.chunk(0).flatten().to_numpy()
-        return torch.tensor(values).view(len(column), -1)
+        return torch.from_dlpack(column.chunk(0).flatten()).view(len(column), -1)
 
     def search(self, queries: np.ndarray, top: int, device: torch.device) -> list[list[Match]]:
         asked, threads = torch.from_numpy(queries).to(device), min(torch.get_num_threads(), 8)
         scores, rows, start = asked[:, :0], asked[:, :0].long(), 0
         with ThreadPoolExecutor(threads) as pool:
-            for vectors in map_ahead(
-                pool, self.read_group, range(self.file.num_row_groups), threads
-            ):
-                best = (asked @ vectors.to(device).T).topk(min(top, len(vectors)))
-                scores, rows = (
-                    torch.cat([scores, best.values], 1),
-                    torch.cat([rows, best.indices + start], 1),
-                )
+            groups = range(self.file.num_row_groups)
+            for vectors in map_ahead(pool, self.read_group, groups, threads):
+                best = dot_products(asked, vectors.to(device)).topk(min(top, len(vectors)))
+                scores = torch.cat([scores, best.values], 1)
+                rows = torch.cat([rows, best.indices + start], 1)
                 scores, kept = scores.topk(min(top, scores.shape[1]))
                 rows, start = rows.gather(1, kept), start + len(vectors)
-        paths = iter(
-            self.file.read(["path"])["path"].take(rows.flatten().cpu().numpy()).to_pylist()
-        )
+        found = self.file.read(["path"])["path"].take(rows.flatten().cpu().numpy())
+        paths = iter(found.to_pylist())
         return [[Match(next(paths), score) for score in row] for row in scores.tolist()]

@@ -12,7 +12,7 @@ MOMENTUM, EPSILON = 0.1, 1e-5
 
 
 class ProductAndRows(torch.autograd.Function):
-    """`vectors @ weight.T` and `weight[rows]`, with one gradient (I, C) in place of a sum of two."""
+    """`vectors @ weight.T` and `weight[rows]`, with one gradient (I, C) and not a sum of two."""
 
     @staticmethod
     def forward(ctx: Any, vectors: Tensor, weight: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -64,9 +64,8 @@ class SCNet(nn.Module):
             ones = self.inputs.mean.new_ones(self.embedding_size)
             return torch.stack([ones, 0 * ones])
         heads = [self.classifiers[name] for name in self.config.test_streams]
-        return torch.cat(
-            [torch.stack(h.affine(h.running_mean, h.running_var)) for h in heads], 1
-        ).detach()
+        parts = [torch.stack(head.affine(head.running_mean, head.running_var)) for head in heads]
+        return torch.cat(parts, 1).detach()
 
     def share_statistics(self, ranks: Ranks) -> None:
         """Has every BatchNorm, the classifiers' too, take its statistics over all ranks."""

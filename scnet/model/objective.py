@@ -69,10 +69,8 @@ class Objective(nn.Module):
             logits, normalised[name], *evidence[name] = classifier(
                 maps[name], pooled[name], identity
             )
-            terms[f"id_{name}"] = (
-                1.0,
-                cross_entropy(logits, identity, label_smoothing=weights.smoothing),
-            )
+            identity_loss = cross_entropy(logits, identity, label_smoothing=weights.smoothing)
+            terms[f"id_{name}"] = 1.0, identity_loss
 
         if network.outfits is not None:
             telling, fooling = network.outfits(normalised["raw"], identity, outfit)

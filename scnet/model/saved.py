@@ -43,10 +43,8 @@ class Model:
         network = deepcopy(self.network)
         network.register_buffer("fixed_neck", network.neck())
         network.attention, network.outfits, network.classifiers = None, None, nn.ModuleDict()
-        network.config, network.identities = (
-            replace(config, streams=("raw",), init=None, weights=None),
-            0,
-        )
+        network.config = replace(config, streams=("raw",), init=None, weights=None)
+        network.identities = 0
         return replace(self, network=network)
 
     def encoder(self) -> Encoder:

@@ -13,11 +13,10 @@ from scnet.data.loader import Loader
 from scnet.data.plan import Order
 from scnet.data.protocol import Retrieval
 from scnet.data.store import Store
-from scnet.device import pick_dtype
 from scnet.evaluation.evaluate import embed_test_set
 from scnet.evaluation.ranking import RANKS, rank_queries
 from scnet.model.saved import Model
-from scnet.runtime.hardware import batch_length
+from scnet.runtime.hardware import batch_length, inference_dtype
 
 DRAWS = 1000
 CLOTHES_SAMPLE = 512
@@ -79,17 +78,16 @@ class Analysis:
         network, size = self.model.network, self.model.size
         parts = np.split(rows, range(0, len(rows), batch_length(size, self.device))[1:])
         loader = Loader(self.store, size, masks, self.device, like_pillow=True)
+        dtype = inference_dtype(self.device)
         for batch in loader.batches(Order.plain(part, size) for part in parts):
-            maps = network.backbone_maps(["raw"], batch.images, None, None, pick_dtype(self.device))
+            maps = network.backbone_maps(["raw"], batch.images, None, None, dtype)
             yield maps["raw"], batch.masks
 
     @torch.no_grad()
     def maps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """Activation (N, h, w) and, where they were learned, parts (N, h, w, K)."""
-        features, attention = (
-            torch.cat([f for f, _ in self.look(rows)]),
-            self.model.network.attention,
-        )
+        features = torch.cat([maps for maps, _ in self.look(rows)])
+        attention = self.model.network.attention
         parts = attention(features).softmax(-1).cpu().numpy() if attention else None
         return activation(features).cpu().numpy(), parts
 
@@ -99,15 +97,12 @@ class Analysis:
         for features, masks in self.look(rows, masks=True):
             assert masks is not None
             clothes = ~self.model.network.inputs.kept[masks.int(), 0]
-            covered, strength = (
-                adaptive_avg_pool2d(clothes.float(), (features.shape[1], features.shape[2])),
-                activation(features),
-            )
+            covered = adaptive_avg_pool2d(clothes.float(), (features.shape[1], features.shape[2]))
+            strength = activation(features)
             on_clothes = (strength * covered).sum((1, 2)) / strength.sum((1, 2)).clamp(min=1e-12)
             shares.append(torch.stack([on_clothes, covered.mean((1, 2))], 1))
-        return bootstrap(
-            torch.cat(shares).cpu().numpy(), self.store.index["identity"].take(rows).to_numpy()
-        )
+        identity = self.store.index["identity"].take(rows).to_numpy()
+        return bootstrap(torch.cat(shares).cpu().numpy(), identity)
 
 
 def activation(features: Tensor) -> Tensor:

@@ -66,14 +66,10 @@ class Page:
         self.test, self.settings = self.first.test, list(self.first.outcomes)
         self.setting = deciding_setting(self.settings)
         # One query each of some people, drawn with no regard to how any model does on them.
-        queries = (
-            np.random.default_rng(0)
-            .permutation(self.first.outcomes[self.setting][:, 0])
-            .astype(int)
-        )
-        self.shown = queries[
-            np.sort(np.unique(self.test.labels["identity"][0][queries], return_index=True)[1])
-        ]
+        scored = self.first.outcomes[self.setting][:, 0].astype(int)
+        queries = np.random.default_rng(0).permutation(scored)
+        firsts = np.unique(self.test.labels["identity"][0][queries], return_index=True)[1]
+        self.shown = queries[np.sort(firsts)]
 
     def cmc_charts(self) -> Iterator[bytes]:
         for setting in self.settings:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from .cpu_conv import use_matmul_convs
+from .cpu_conv import use_cpu_convs
 
 
 def create_backbone(
@@ -31,7 +31,7 @@ def create_backbone(
             module.kernel_size = module.stride = 1
         elif hasattr(module, "filt"):  # an anti-aliasing blur
             module.stride = 1
-    use_matmul_convs(backbone)
+    use_cpu_convs(backbone)
     return backbone.to(memory_format=torch.channels_last)
 
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from .backbone import feature_maps, folded, pool
-from .hardware import batch_length, fastest_dtype
+from .hardware import batch_length, inference_dtype, keep_freed_memory
 from .images import BadFileError, opened, read_file, upright_rgb
 
 Picture = str | Path | bytes | Image.Image
@@ -45,6 +45,7 @@ class Encoder(nn.Module):
     ) -> None:
         """`weights` has the input's `mean` and `std`, and the `neck`'s scale and shift (2, D)."""
         super().__init__()
+        keep_freed_memory()
         self.backbone, self.size, self.pooling = folded(backbone), size, pooling
         self.length = weights["neck"].shape[1]
         for name, values in weights.items():
@@ -54,7 +55,7 @@ class Encoder(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         """uint8 RGB (N, H, W, 3) to unit vectors (N, D)."""
         normalised = (with_mirrors(images.float()) - self.mean) / self.std
-        maps = feature_maps(self.backbone, normalised, fastest_dtype(images.device))
+        maps = feature_maps(self.backbone, normalised, inference_dtype(images.device))
         return join_mirrors(pool(maps, self.pooling) * self.neck[0] + self.neck[1])
 
     @torch.no_grad()

@@ -97,9 +97,8 @@ def storable(data: bytes) -> tuple[bytes, tuple[int, int]]:
     with opened(data) as image:
         if is_plain(image, data):
             shape = image.height, image.width
-            image.draft(
-                "L", (1, 1)
-            )  # a JPEG's every byte is still parsed, at a fraction of the cost
+            # A JPEG's every byte is still parsed, at a fraction of the cost.
+            image.draft("L", (1, 1))
             image.load()
             return data, shape
         rgb = upright_rgb(image)

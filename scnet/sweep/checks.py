@@ -43,9 +43,8 @@ def settle(sweep: Sweep, ranks: int, out: Path) -> Sweep:
             if not (run.splits.val or (run.splits.test and not sweep.search)):
                 raise UserError("There is nothing to score trials on. Set data.holdout.")
             model = config.model
-            if (
-                start := (model.backbone, model.pretrained, model.weights, model.init, config.size)
-            ) not in starts:
+            start = model.backbone, model.pretrained, model.weights, model.init, config.size
+            if start not in starts:
                 starts.add(start)
                 # This also downloads the weights once, and not in every trial at the same time.
                 network = first_network(config, run.plan.identities, run.store.fingerprint)

@@ -22,10 +22,8 @@ def write_plot(rows: list[Row], path: Path) -> None:
         return 100 * np.array([row.get(name) for row in rows], float)
 
     figure = Figure((3 + 2.4 * len(panels), 1.2 + 0.3 * len(rows)), layout="constrained")
-    all_axes, places = (
-        figure.subplots(1, len(panels), sharey=True, squeeze=False)[0],
-        range(len(rows)),
-    )
+    all_axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    places = range(len(rows))
     for axes, (name, title) in zip(all_axes, panels.items(), strict=True):
         axes.errorbar(
             percent(name), places, xerr=percent(f"{name}_std"), fmt="o", label="this sweep"

@@ -53,13 +53,10 @@ def of_search(trial: Trial, value: float | None, drawn: dict[str, Any], wins: bo
         "variant": trial.variant,
         "seeds": int(status == "finished"),
         "failed": int(status == "failed"),
+        "status": "best" if wins else status,
+        "validation": value,
     }
-    return (
-        row
-        | {"status": "best" if wins else status, "validation": value}
-        | drawn
-        | averaged([shown])
-    )
+    return row | drawn | averaged([shown])
 
 
 def as_text(cell: object) -> object:

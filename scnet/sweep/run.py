@@ -66,8 +66,9 @@ def run_variants(sweep: Sweep, seeds: int, runner: Runner) -> tuple[list[Trial],
         for seed in range(first, first + seeds)
         for name, changes in sweep.variants.items()
     ]
+    stores = {path: Store(str(path)) for path in {trial.config.data.store for trial in trials}}
     for trial in trials:
-        check_continues(trial.folder, trial.config, Store(str(trial.config.data.store)).fingerprint)
+        check_continues(trial.folder, trial.config, stores[trial.config.data.store].fingerprint)
     runner.run(unfinished(trials), trials.__getitem__)
     return trials, results.by_variant(trials)
 

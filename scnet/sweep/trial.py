@@ -30,9 +30,8 @@ class Outcome:
 def folder_name(variant: str) -> str:
     """Safe on any file system, and different for different variants."""
     plain = re.sub(r"[^a-z0-9+=._-]+", "_", variant.lower()).lstrip(".")[:80]
-    return (
-        plain if plain == variant else f"{plain}-{hashlib.sha256(variant.encode()).hexdigest()[:6]}"
-    )
+    mark = hashlib.sha256(variant.encode()).hexdigest()[:6]
+    return plain if plain == variant else f"{plain}-{mark}"
 
 
 @dataclass(frozen=True)

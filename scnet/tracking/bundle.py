@@ -41,9 +41,8 @@ def write_bundle(model: Model, scratch: Path, metadata: dict[str, Any], files: l
     """Returns the folder, which lies in `scratch`. `files` go along as they are."""
     sources = sorted(Path(runtime.__file__).parent.glob("*.py"))
     # Named for its contents, so that models of different releases can share one process.
-    package = (
-        f"scnet_runtime_{hashlib.sha256(b''.join(map(Path.read_bytes, sources))).hexdigest()[:12]}"
-    )
+    digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+    package = f"scnet_runtime_{digest[:12]}"
     (scratch / package).mkdir()
     for source in sources:
         shutil.copy(source, scratch / package)

@@ -18,7 +18,7 @@ from scnet.data.loader import Loader, has_dali
 from scnet.data.plan import Order
 from scnet.data.prepare import prepare
 from scnet.data.store import Store
-from scnet.device import pick_device, pick_dtype
+from scnet.device import pick_device, training_dtype
 from scnet.ranks import Ranks
 from scnet.version import __version__
 
@@ -41,7 +41,7 @@ def gpus() -> Iterator[Finding]:
         yield "GPU", "present, but torch cannot use it" if unusable else "none", not unusable
     for index in range(torch.cuda.device_count()):
         card = torch.cuda.get_device_properties(index)
-        precision = pick_dtype(torch.device("cuda", index))
+        precision = training_dtype(torch.device("cuda", index))
         yield f"GPU {index}", f"{card.name}, {card.total_memory / 2**30:.0f} GiB, {precision}", True
 
 

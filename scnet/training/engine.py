@@ -12,8 +12,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 from scnet.config import Config, OptimizerConfig
 from scnet.data.loader import Batch
-from scnet.device import keep_freed_memory
 from scnet.model.objective import Objective
+from scnet.runtime.hardware import keep_freed_memory
 from scnet.tensors import Tensors, section
 
 MOMENTS = ("exp_avg", "exp_avg_sq")

@@ -47,6 +47,7 @@ class Monitor:
         """Logs the means since the last reading, or returns the first step with no finite loss."""
         losses, self._losses = self.ranks.sum(torch.stack(self._losses)).cpu() / self.ranks.size, []
         now = perf_counter()
+        elapsed = now - self._began
         if not (finite := losses.isfinite().all(1)).all():
             return step - len(losses) + 1 + int(finite.int().argmin())
 
@@ -54,10 +55,8 @@ class Monitor:
         values = {f"loss/{name}": mean for name, mean in means} | {
             "lr": self.schedule.rate(step),
             "epoch": step / self.schedule.steps_per_epoch,
-            "samples_per_second": len(losses)
-            * self.schedule.config.batch.size
-            / (now - self._began),
-            "data_wait": self._waited / (now - self._began),
+            "samples_per_second": len(losses) * self.schedule.config.batch.size / elapsed,
+            "data_wait": self._waited / elapsed,
         }
         self.write(step, values)
         note = (
@@ -66,7 +65,7 @@ class Monitor:
         self.update_bar(note=(note := note.format_map(values)))
         last = self.schedule.last_step
         if not console.is_terminal and (now - self._last_line > LINE_EVERY or step == last):
-            left = (last - step) * (now - self._began) / len(losses)
+            left = (last - step) * elapsed / len(losses)
             say(f"step {step}/{last}: {note}, {left / 60:.1f} min left")
             self._last_line = now
         return None

@@ -3,6 +3,7 @@
 import json
 import signal
 from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -11,11 +12,12 @@ import torch
 
 from scnet.config import Config
 from scnet.console import progress, say
+from scnet.data.ahead import map_ahead
 from scnet.data.loader import Batch, Loader, pick_decoder
 from scnet.data.plan import Plan
 from scnet.data.splits import make_splits, require_masks
 from scnet.data.store import Store
-from scnet.device import device_name, pick_device, pick_dtype
+from scnet.device import device_name, pick_device, training_dtype
 from scnet.errors import UserError
 from scnet.evaluation.evaluate import Evaluator
 from scnet.evaluation.ranking import Scores
@@ -43,6 +45,8 @@ from scnet.training.start import first_network
 ENGINES = {"ddp": Engine, "deepspeed": DeepSpeedEngine}
 OWN_STATISTICS_FROM = 32
 """With this many samples, a rank's own BatchNorm statistics are as good as the paper's."""
+PLANNED_AHEAD = 16
+"""Steps. Dealing an epoch of a large set takes as long as a few of them."""
 
 
 class Run:
@@ -79,7 +83,9 @@ class Run:
     def batches(self, first: int, end: int) -> Generator[Batch, None, None]:
         """This rank's slice of the batches that follow `first` steps."""
         mine = self.ranks.part(self.config.batch.size)
-        return self.loader.batches(self.plan[step][mine] for step in range(first, end))
+        with ThreadPoolExecutor(1) as planner:
+            orders = map_ahead(planner, self.plan.__getitem__, range(first, end), PLANNED_AHEAD)
+            yield from self.loader.batches(order[mine] for order in orders)
 
     def build_engine(self) -> Engine:
         config, identities, ranks = self.config, self.plan.identities, self.ranks
@@ -94,7 +100,7 @@ class Run:
         if ranks.size > 1:
             network.load_state_dict(ranks.leaders(network.state_dict()))
 
-        dtype = pick_dtype(self.device, config.train.precision)
+        dtype = training_dtype(self.device, config.train.precision)
         say(
             f"{len(self.splits.train):,} images of {identities:,} identities, "
             f"{self.schedule.steps_per_epoch:,} steps an epoch, on {device_name(self.device)} "

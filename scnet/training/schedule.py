@@ -27,11 +27,8 @@ class Schedule:
         epoch = (step - 1) * recipe.span / self.length
         warmth = min(1.0, epoch / recipe.warmup) if recipe.warmup else 1.0
         if recipe.schedule == "cosine" and epoch > recipe.warmup:
-            return (
-                recipe.lr
-                * (1 + cos(pi * (epoch - recipe.warmup) / (recipe.span - recipe.warmup)))
-                / 2
-            )
+            angle = pi * (epoch - recipe.warmup) / (recipe.span - recipe.warmup)
+            return recipe.lr * (1 + cos(angle)) / 2
         decays = sum(epoch >= m for m in recipe.milestones) if recipe.schedule == "steps" else 0
         return recipe.lr * (WARMUP_START + (1 - WARMUP_START) * warmth) * DECAY**decays
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scnet.data.protocol import STANDARD, Protocol, Retrieval, Setting
-from scnet.evaluation import ranking
+from scnet.evaluation import products, ranking
 
 
 def by_the_book(similarity, query, gallery, setting):
@@ -61,6 +61,16 @@ def test_scores_equal_a_plain_loop_with_any_ties_and_blocks(queries, images, lev
         else:
             assert list(scores[setting.name].values()) == pytest.approx(expected)
             assert retrieval.answerable()[setting.name][0] == expected[-2]
+
+
+@pytest.mark.parametrize("avx512", [False, True])
+@given(st.integers(1, 70), st.integers(1, 300), st.integers(1, 70), st.booleans())
+def test_either_product_is_exact_in_any_memory_order(avx512, queries, images, length, fortran):
+    rng = np.random.default_rng(0)
+    sides = [rng.integers(-9, 9, (count, length)) for count in (queries, images)]
+    tensors = (torch.from_numpy(x.astype(np.float32, "F" if fortran else "C")) for x in sides)
+    with patch.object(products, "AVX512", avx512):
+        assert np.array_equal(products.dot_products(*tensors), sides[0] @ sides[1].T)
 
 
 @pytest.mark.parametrize("value", [0.0, 0.37])

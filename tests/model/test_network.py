@@ -1,8 +1,5 @@
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
-from torch.nn.functional import conv2d
 
 from scnet.config import ModelConfig
 from scnet.errors import UserError
@@ -10,19 +7,12 @@ from scnet.model.backbone import build_backbone
 from scnet.model.inputs import ERASE_FILL, Inputs
 from scnet.model.network import SCNet
 from scnet.model.saved import load_model
-from scnet.runtime.cpu_conv import MatmulConv, winograd
 
 
 def test_resnet50_gives_the_papers_map():
-    backbone = build_backbone(ModelConfig("resnet50.tv_in1k"), (384, 192), pretrained=False).to(
-        "meta"
-    )
-    assert backbone.forward_features(torch.empty(2, 3, 384, 192, device="meta")).shape == (
-        2,
-        2048,
-        24,
-        12,
-    )
+    backbone = build_backbone(ModelConfig("resnet50.tv_in1k"), (384, 192), pretrained=False)
+    images = torch.empty(2, 3, 384, 192, device="meta")
+    assert backbone.to("meta").forward_features(images).shape == (2, 2048, 24, 12)
     assert all(
         conv.dilation == (1, 1)
         for conv in backbone.modules()
@@ -33,33 +23,6 @@ def test_resnet50_gives_the_papers_map():
 def test_missing_pretrained_weights_are_an_error():
     with pytest.raises(UserError, match="could not be had"):
         build_backbone(ModelConfig("resnet14t.c3_in1k"), (384, 192), pretrained=True)
-
-
-@given(st.integers(1, 3), st.integers(1, 14), st.integers(1, 14))
-def test_winograd_equals_the_plain_convolution(count, height, width):
-    torch.manual_seed(0)
-    maps = torch.randn(count, height, width, 5, requires_grad=True)
-    kernel = torch.randn(7, 5, 3, 3, requires_grad=True)
-    plain = conv2d(maps.permute(0, 3, 1, 2), kernel, padding=1).permute(0, 2, 3, 1)
-    pull = torch.randn_like(plain)
-    ours, theirs = (
-        (y, *torch.autograd.grad(y, (maps, kernel), pull)) for y in (winograd(maps, kernel), plain)
-    )
-    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=5e-4)
-
-
-def test_each_switched_convolution_of_resnet50_keeps_its_values():
-    convs = [
-        m
-        for m in build_backbone(ModelConfig("resnet50"), (384, 192), False).modules()
-        if isinstance(m, MatmulConv)
-    ]
-    assert {conv.kernel_size for conv in convs} == {(1, 1), (3, 3)}
-    for conv in convs:
-        maps = torch.randn(2, conv.in_channels, 24, 12)
-        torch.testing.assert_close(
-            conv(maps), conv2d(maps, conv.weight, padding=conv.padding), atol=1e-4, rtol=1e-4
-        )
 
 
 def test_a_part_target_is_the_share_of_the_cell_that_it_covers():

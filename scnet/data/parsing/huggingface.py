@@ -6,8 +6,8 @@ from torch import Tensor
 
 from scnet.data.parsing.names import table_by_name
 from scnet.data.parsing.parser import Parser
-from scnet.device import pick_dtype
 from scnet.errors import UserError, require_extra
+from scnet.runtime.hardware import inference_dtype
 
 
 def load(name: str, device: torch.device) -> Parser:
@@ -34,7 +34,7 @@ def load(name: str, device: torch.device) -> Parser:
         raise UserError(f"The parser {name} lacks weights, such as {min(report['missing_keys'])}.")
     names = model.config.id2label
     model.to(device, memory_format=torch.channels_last).eval()
-    dtype = pick_dtype(device)
+    dtype = inference_dtype(device)
 
     def preprocess(image: Image.Image) -> Tensor:
         return processor(image, return_tensors="pt")["pixel_values"][0]
