@@ -18,6 +18,11 @@ QUIET = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "inf",
 }
+LOCAL = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, what makes Ray bind to loopback
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),  # one for all sweeps: Ray reads it once in a process
+}
 
 
 @contextmanager
@@ -54,9 +59,7 @@ def ray_session(address: str | None, out: Path) -> Iterator[None]:
         stack.enter_context(redirect_stdout(io.StringIO()))  # Tune has a banner even when quiet
         stack.enter_context(environment(QUIET))
         if address is None:
-            # Despite its name, the first of these is what makes Ray bind to loopback.
-            local = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
-            stack.enter_context(environment(local | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+            stack.enter_context(environment(LOCAL))
             for_workers |= dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), LOOPBACK)
             for_workers["HOME"] = str(Path.home())
         import ray

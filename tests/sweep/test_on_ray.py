@@ -29,10 +29,10 @@ def sweep(tmp_path, tiny_file):
     if sys.platform != "linux" or subprocess.run([*UNSHARE, "true"]).returncode:
         pytest.skip("needs a network namespace")
 
-    def start(text, *options):
+    def start(text, *options, program=("-m", "scnet")):
         (tmp_path / "sweep.yaml").write_text(text)
         confined = [*UNSHARE, sys.executable, Path(__file__).parents[1] / "loopback.py", "net.json"]
-        words = ["-m", "scnet", "sweep", "sweep.yaml", "--out=out", "--config", tiny_file()]
+        words = [*program, "sweep", "sweep.yaml", "--out=out", "--config", tiny_file()]
         with (tmp_path / "printed").open("w") as printed:
             return psutil.Popen(
                 [*confined, sys.executable, *words, "--tracking.uri=auto", *options],
@@ -138,6 +138,12 @@ def test_a_killed_search_repeats_no_trial_and_tests_its_winner_alone(sweep, tmp_
     assert load_config(tmp_path / "out/best.yaml").optimizer.lr == float(best["optimizer.lr"])
     expected = [(r["variant"], "KILLED" if r["status"] == "pruned" else "FINISHED") for r in rows]
     assert tracked(tmp_path) == ("FINISHED", expected) and "KILLED" in dict(expected).values()
+
+
+def test_one_process_can_run_two_sweeps(sweep, tmp_path):
+    twice = "import sys, scnet.cli as c; sys.exit(c.main([*sys.argv[1:], '--seeds=1']) or c.main())"
+    (row,) = finish(sweep("variants: {plain: {}}", "--seeds=2", program=("-c", twice)), tmp_path)
+    assert row["seeds"] == "2" and "1 are over already" in (tmp_path / "printed").read_text()
 
 
 def test_a_trial_spans_two_workers(sweep, tmp_path):
