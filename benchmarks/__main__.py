@@ -2,16 +2,22 @@
 
 import subprocess
 import sys
+from argparse import ArgumentParser
 
-for name in (
+parser = ArgumentParser("python -m benchmarks", description=__doc__)
+parser.add_argument("--large", action="store_true", help="ten times DeepChange too: 60 GB of disk")
+scales = "--scales 0.01 1 10" if parser.parse_args().large else ""
+
+for words in (
     "training",
     "parts",
-    "scoring",
-    "preparing",
+    "saving",
+    f"scoring {scales}",
     "inference",
-    "commands",
+    f"searching {scales}",
     "sweeping",
     "exchange",
+    f"commands {scales}",
 ):
-    print(f"\n## {name}\n", flush=True)
-    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
+    print(f"\n## {words}\n", flush=True)
+    subprocess.run([sys.executable, "-m", *f"benchmarks.{words}".split()], check=True)

@@ -1,50 +1,130 @@
-"""Each command as a user starts it, on sets of DeepChange's shape at several scales.
+"""What users call, as a command and from Python, on sets of DeepChange's shape at several scales.
 
-The backbone is the demo's tiny one, so that all around it shows.
-Above a scale of 1, the commands that run the backbone over every image are left out.
+The backbone and the parser are tiny, so that all around them shows. Above a scale of 1, whatever
+runs them over every image is left out.
 """
 
-from argparse import ArgumentParser
-from collections.abc import Iterator
+import os
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.measuring import measure
-from benchmarks.preparing import lay_deepchange
+from PIL import Image
+from transformers import SegformerConfig, SegformerForSemanticSegmentation, SegformerImageProcessor
+
+import scnet
+from benchmarks.measuring import measure, read_scales, seconds
+from benchmarks.sets import lay_deepchange
 from scnet.cli.output import print_table
+from scnet.config import load_config
+from scnet.data.parsing import parse
+from scnet.data.parsing.names import NAMES
+from scnet.data.prepare import prepare
+from scnet.data.store import Store
+from scnet.data.summary import summarise
+from scnet.device import pick_device, release_memory
+from scnet.evaluation.evaluate import evaluate
+from scnet.model.saved import load_model
+from scnet.report.page import write_report
+from scnet.sweep.run import run_sweep
+from scnet.sweep.spec import load_sweep
+from scnet.training import train
 
-TRAIN = "train --config cpu demo --data.store=store --out=run --train.score_test=false"
+QUERIES, GALLERY = "../set/test-set-query", "../set/test-set-gallery"
+PRESETS = "cpu", "demo"
+SETTINGS = {"data.store": "store", "train.score_test": False, "train.max_steps": 10}
+OPTIONS = f"--config {' '.join(PRESETS)} " + " ".join(f"--{k}={v}" for k, v in SETTINGS.items())
 
 
-def commands(scale: float) -> Iterator[tuple[str, str]]:
-    yield "--help", "train --help"
-    yield "prepare", "prepare set store"
-    yield "inspect", "inspect store"
+def inspect() -> None:
+    store = Store("store")
+    store.verify()
+    summarise(store)
+
+
+def jobs(scale: float) -> Iterator[tuple[str, str, Callable[[], object]]]:
+    """A title, a command, and the call that does the same."""
+    config = load_config(*PRESETS, overrides=SETTINGS)
+    longer = load_config(*PRESETS, overrides=SETTINGS | {"train.max_steps": 20})
+    sweep = load_sweep("one.yaml", *PRESETS, overrides=SETTINGS)
+    yield "prepare", "prepare ../set store", lambda: prepare("../set", "store")
+    yield "inspect", "inspect store", inspect
+    yield "train 10 steps", f"train {OPTIONS} --out=run", lambda: train(config, "run")
+    yield "resume", f"train {OPTIONS} --out=run --train.max_steps=20", lambda: train(longer, "run")
+    yield (
+        "sweep of one such run",
+        f"sweep one.yaml {OPTIONS} --out=sweep --seeds=1",
+        lambda: run_sweep(sweep, "sweep", seeds=1),
+    )
     if scale > 1:
         return
-    yield "train 10 steps, validate, save", f"{TRAIN} --train.max_steps=10"
-    yield "resume for 10 more", f"{TRAIN} --train.max_steps=20"
-    yield "evaluate", "evaluate run store"
-    yield "embed the test gallery", "embed run set/test-set-gallery gallery.parquet"
-    yield "search", f"search run gallery.parquet {next(Path('set/test-set-query').iterdir())}"
-    yield "report", "report run"
-    yield "export", "export run model.onnx"
+    yield (
+        "parse the queries",
+        f"parse {QUERIES} masks --parser=../parser",
+        lambda: parse(QUERIES, "masks", "../parser"),
+    )
+    yield (
+        "evaluate",
+        "evaluate run store",
+        lambda: evaluate(load_model("run"), Store("store"), pick_device()),
+    )
+    yield (
+        "embed the gallery",
+        f"embed run {GALLERY} gallery.parquet",
+        lambda: scnet.load("run").embed_to_file(GALLERY, "gallery.parquet"),
+    )
+    yield "report", "report run", lambda: write_report(["run"], Path("report.html"))
+    yield "export", "export run model.onnx", lambda: scnet.load("run").export("model.onnx")
+
+
+def lay_parser(folder: str) -> None:
+    labels = {int(label): words.split()[0] for label, words in NAMES.items()}
+    sizes = {"hidden_sizes": [8] * 4, "depths": [1] * 4, "num_attention_heads": [1] * 4}
+    config = SegformerConfig(id2label=labels, decoder_hidden_size=8, **sizes)
+    SegformerForSemanticSegmentation(config).save_pretrained(folder)
+    SegformerImageProcessor(size={"height": 64, "width": 64}).save_pretrained(folder)
+
+
+def decode(path: Path) -> None:
+    with Image.open(path) as image:
+        image.load()
+
+
+def only_decode() -> None:
+    with ProcessPoolExecutor() as pool:
+        deque(pool.map(decode, Path("set").glob("*/*"), chunksize=512), 0)
+
+
+def time_scale(scale: float) -> dict[str, list[str]]:
+    """For each title, the cost of the command and of the call."""
+    lay_deepchange(Path("set"), scale)
+    lay_parser("parser")
+    os.sync()
+    cells = defaultdict(list, {"only decoding": ["", f"{seconds(only_decode):.1f} s"]})
+    for as_command in True, False:
+        with TemporaryDirectory(dir=".") as scratch, chdir(scratch):
+            Path("one.yaml").write_text("variants: {plain: {}}")
+            for title, words, call in jobs(scale):
+                cost = measure(*words.split()) if as_command else f"{seconds(call):.1f} s"
+                cells[title].append(str(cost))
+                release_memory()
+    return cells
 
 
 def main() -> None:
-    parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--scales", type=float, nargs="+", default=[0.01, 1])
-    scales = parser.parse_args().scales
-    cells: dict[str, dict[float, str]] = {}
+    scales = read_scales(__doc__)
+    print(f"--help: {measure('train', '--help').seconds:.2f} s")
+    mistake = measure("train", "--out=run", "--train.epochs=0", status=2)
+    print(f"a mistake in the config: {mistake.seconds:.2f} s")
+    with TemporaryDirectory() as scratch, chdir(scratch):
+        time_scale(0.001)  # so that no call is timed with its imports
     for scale in scales:
         with TemporaryDirectory() as scratch, chdir(scratch):
-            lay_deepchange(Path("set"), scale)
-            for title, words in commands(scale):
-                time, memory = measure(*words.split())
-                cells.setdefault(title, {})[scale] = f"{time:.1f} s, {memory:.1f} GB"
-    rows = ([title, *(row.get(scale, "") for scale in scales)] for title, row in cells.items())
-    print_table(["", *(f"{scale:g}x DeepChange" for scale in scales)], rows)
+            rows = [[title, *cells] for title, cells in time_scale(scale).items()]
+        print_table([f"{scale:g}x DeepChange", "command", "call"], rows)
 
 
 if __name__ == "__main__":

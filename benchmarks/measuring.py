@@ -1,14 +1,29 @@
-"""Clocks for a call, and for a whole command."""
+"""Clocks and memory gauges, for a call and for a whole command."""
 
+import multiprocessing
 import subprocess
 import sys
 import time
 import timeit
+from argparse import ArgumentParser
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from statistics import median
+from typing import NamedTuple, TypeVar
 
 import psutil
+
+Result = TypeVar("Result")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float
+    """The peak of the processes' own memory, added up. Mapped files are not counted."""
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.gigabytes:.1f} GB"
 
 
 def seconds(call: Callable[[], object], repeats: int = 1) -> float:
@@ -16,13 +31,29 @@ def seconds(call: Callable[[], object], repeats: int = 1) -> float:
     return median(timeit.repeat(call, number=1, repeat=repeats))
 
 
-def measure(*words: object) -> tuple[float, float]:
-    """Seconds that a scnet command takes, and the peak of its processes' resident GB, added up."""
+def apart(call: Callable[[], Result]) -> Result:
+    """In a new process, which inherits no settings, caches or memory."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(call).result()
+
+
+def measure(*words: object, status: int = 0) -> Cost:
+    """Of a scnet command, from its start to its exit."""
     began, peak = time.perf_counter(), 0
     job = psutil.Popen([sys.executable, "-m", "scnet", *map(str, words)], stdout=subprocess.DEVNULL)
     while job.poll() is None:
         with suppress(psutil.Error):
-            peak = max(peak, sum(p.memory_info().rss for p in [job, *job.children(recursive=True)]))
+            readings = [process.memory_info() for process in [job, *job.children(recursive=True)]]
+            peak = max(peak, sum(memory.rss - memory.shared for memory in readings))
         time.sleep(0.05)
-    assert job.returncode == 0
-    return time.perf_counter() - began, peak / 1e9
+    assert job.returncode == status
+    return Cost(time.perf_counter() - began, peak / 1e9)
+
+
+def read_scales(description: str | None) -> list[float]:
+    """The command line of a benchmark that takes nothing else."""
+    parser = ArgumentParser(description=description)
+    parser.add_argument(
+        "--scales", type=float, nargs="+", default=[0.01, 1], help="times DeepChange's images"
+    )
+    return parser.parse_args().scales

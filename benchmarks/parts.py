@@ -1,47 +1,33 @@
 """Parts of a step by themselves: the loader on one core, the heads and losses, and the plan."""
 
 import os
+import resource
 from collections import deque
 from functools import partial
-from itertools import product
+from itertools import product, starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import torch
 from torch.utils.data import default_collate
 
 from benchmarks.literal import LiteralHeads, PillowImages
-from benchmarks.measuring import seconds
+from benchmarks.measuring import apart, seconds
+from benchmarks.sets import lay_people
 from scnet.cli.output import print_table
 from scnet.config import Config, load_config
-from scnet.data.figures import Person, photograph
 from scnet.data.loader import Loader, has_dali
 from scnet.data.plan import Plan
 from scnet.data.prepare import prepare
-from scnet.device import keep_freed_memory
 from scnet.model.network import SCNet
 from scnet.model.objective import Objective
+from scnet.runtime.hardware import keep_freed_memory
 
 CPU = torch.device("cpu")
-STEPS = 20
-
-
-def lay_people(root: Path, ending: str) -> list[tuple[Path, Path, int]]:
-    """16 people in 16 images each, from 96 to 320 pixels tall, with masks."""
-    rng, files = np.random.default_rng(0), []
-    for number in range(256):
-        size = (height := int(rng.integers(96, 320))), round(height * rng.uniform(0.35, 0.5))
-        name = f"{number // 16:02d}/{number:03d}"
-        paths = root / f"{name}.{ending}", root / f"masks/{name}.png"
-        for picture, path in zip(
-            photograph(Person.draw(rng).dressed(rng), 0, size, rng), paths, strict=True
-        ):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            picture.save(path, quality=90)
-        files.append((*paths, number // 16))
-    return files
+STEPS = 100
 
 
 def time_loaders(folder: Path, ending: str, config: Config) -> list[str]:
@@ -65,28 +51,31 @@ def time_loaders(folder: Path, ending: str, config: Config) -> list[str]:
     ]
 
 
-def time_heads(identities: int, literal_too: bool) -> None:
-    """Forward and backward, on the paper's maps: two streams of 32 x 24 x 12 x 2048."""
-    config = Config()
-    maps = torch.rand(2, 32, 24, 12, 2048, requires_grad=True)
-    masks, identity = (
-        torch.randint(12, (32, *config.size), dtype=torch.uint8),
-        torch.arange(32) // 8,
-    )
-    objective = Objective(SCNet(config.model, identities, config.size), config.loss)
+def time_heads(identities: int, size: tuple[int, int], literal: bool) -> tuple[float, float]:
+    """Seconds and added GB of a forward and backward pass, on two streams of 32 maps."""
+    keep_freed_memory()
+    config, identity = Config(), torch.arange(32) // 8
+    shape = 32, size[0] // 16, size[1] // 16, 2048
+    maps = {name: torch.rand(shape, requires_grad=True) for name in ("raw", "black")}
+    masks = torch.randint(12, (32, *size), dtype=torch.uint8)
+    if literal:
+        heads: torch.nn.Module = LiteralHeads(2048, identities, config.loss)
+        loss = partial(heads, *(m.permute(0, 3, 1, 2) for m in maps.values()), masks, identity)
+    else:
+        heads = objective = Objective(SCNet(config.model, identities, size), config.loss)
+        loss = partial(lambda: objective.losses(dict(maps), masks, identity)["total"])
+    leaves, before = [*maps.values(), *heads.parameters()], psutil.Process().memory_info().rss
+    time = seconds(lambda: torch.autograd.grad(loss(), leaves, allow_unused=True), 3)
+    return time, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before) / 1e9
 
-    def factored() -> None:
-        objective.losses(dict(zip(("raw", "black"), maps, strict=True)), masks, identity)[
-            "total"
-        ].backward()
 
-    ours = seconds(factored, 3)
-    line = f"heads and losses at {identities:,} identities: {ours:.2f} s"
-    if literal_too:
-        heads = LiteralHeads(2048, identities, config.loss)
-        theirs = seconds(lambda: heads(*maps.permute(0, 1, 4, 2, 3), masks, identity).backward())
-        line += f", literal {theirs:.1f} s ({theirs / ours:.1f}x)"
-    print(line)
+def compare_heads(identities: int, size: tuple[int, int]) -> list[str]:
+    ours, memory = apart(partial(time_heads, identities, size, False))
+    cells = [f"{identities:,} identities, {size[0]}x{size[1]}", f"{ours:.2f} s, {memory:.1f} GB"]
+    if identities > 5000:  # the literal form would not fit in memory
+        return [*cells, "", ""]
+    theirs, memory = apart(partial(time_heads, identities, size, True))
+    return [*cells, f"{theirs:.2f} s, {memory:.1f} GB", f"{theirs / ours:.1f}x"]
 
 
 def time_plan(images: int, identities: int) -> None:
@@ -101,13 +90,13 @@ def main() -> None:
     keep_freed_memory()  # for the literal forms too
     time_plan(75_083, 450)
     time_plan(750_830, 100_000)
-    time_heads(5000, literal_too=True)
-    time_heads(100_000, literal_too=False)
+    cases = product((5000, 100_000), ((192, 96), (384, 192)))
+    print_table(["heads and losses", "scnet", "literal", ""], list(starmap(compare_heads, cases)))
 
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     torch.set_num_threads(1)
     rows = []
-    for ending, preset in product(("jpg", "png"), ("ltcc", "cpu")):
+    for ending, preset in product(("jpeg", "png"), ("ltcc", "cpu")):
         with TemporaryDirectory() as scratch:
             rows.append(time_loaders(Path(scratch), ending, load_config(preset)))
     print_table(["samples/s on a core", "literal", *["dali"] * has_dali(), "torchvision"], rows)

@@ -1,17 +1,24 @@
-"""Ranking beside the usual evaluator, and `scnet score` at DeepChange's size."""
+"""Ranking beside the usual evaluator, and scoring and re-ranking at several scales."""
 
-from argparse import ArgumentParser
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
 import torch
+from torch import Tensor
+from torch.nn.functional import linear
 
-from benchmarks.measuring import measure, seconds
+from benchmarks.measuring import apart, measure, read_scales, seconds
+from scnet.cli.output import print_table
 from scnet.data.protocol import STANDARD, Protocol, Retrieval
 from scnet.device import device_name, pick_device
+from scnet.evaluation.features import read_pairs, score_file
+from scnet.evaluation.products import dot_products
 from scnet.evaluation.ranking import score_blocks
+from scnet.runtime.hardware import keep_freed_memory
 
 QUERIES, GALLERY, PEOPLE, LENGTH = 17_527, 62_956, 521, 2048
 
@@ -22,7 +29,8 @@ def draw(count: int, centres: np.ndarray, rng: np.random.Generator) -> tuple[np.
     """Features that find their person about as often as a real model's, and uneven identities."""
     share = np.random.default_rng(0).lognormal(0, 0.8, len(centres))
     identity = rng.choice(len(centres), count, p=share / share.sum())
-    features = rng.standard_normal((count, LENGTH), np.float32) + 0.23 * centres[identity]
+    features = rng.standard_normal((count, LENGTH), np.float32)
+    features += (0.23 * centres)[identity]
     labels = {"camera": rng.integers(17, size=count), "outfit": rng.integers(6, size=count)}
     return features, labels | {"identity": identity}
 
@@ -59,37 +67,58 @@ def time_ranking(similarity: torch.Tensor, query: Labels, gallery: Labels) -> No
     print(f"  the usual evaluator {usual:.2f} s, scnet {ours:.3f} s ({usual / ours:.1f}x)")
 
 
-def main() -> None:
-    parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--rerank", action="store_true", help="time that too, which takes minutes")
-    args, device, rng = parser.parse_args(), pick_device(), np.random.default_rng(1)
-    print(device_name(device))
-    centres = rng.standard_normal((PEOPLE, LENGTH), np.float32)
-    (asking, query), (offered, gallery) = draw(QUERIES, centres, rng), draw(GALLERY, centres, rng)
-    left, right = torch.from_numpy(asking).to(device), torch.from_numpy(offered).to(device)
-    time_ranking(left[:1000] @ right.T, {name: v[:1000] for name, v in query.items()}, gallery)
+def write_features(file: Path, scale: float) -> None:
+    """The gallery and the people grow with `scale`. Beyond 1, the queries do not."""
+    rng = np.random.default_rng(1)
+    arrays: dict[str, np.ndarray] = {}
+    centres = rng.standard_normal((round(PEOPLE * scale), LENGTH), np.float32)
+    for side, count in ("query", QUERIES * min(scale, 1)), ("gallery", GALLERY * scale):
+        features, labels = draw(round(count), centres, rng)
+        arrays |= {f"{side}_{k}": v for k, v in (labels | {"features": features}).items()}
+    np.savez(file, allow_pickle=False, **arrays)
 
-    block = left.new_empty(1024, GALLERY)
-    product = seconds(
-        lambda: [torch.mm(p, right.T, out=block[: len(p)])[0, 0].item() for p in left.split(1024)]
-    )
+
+def time_products(file: Path) -> list[float]:
+    """By torch's `@` and by scnet's way, in blocks of 1,024 queries that nothing is done with."""
+    keep_freed_memory()
+    query, gallery = (torch.from_numpy(x).to(pick_device()) for x in read_pairs(file)["features"])
+
+    def through(product: Callable[[Tensor, Tensor], Tensor]) -> None:
+        for block in query.split(1024):
+            product(block, gallery)[0, 0].item()
+
+    return [seconds(partial(through, product)) for product in (linear, dot_products)]
+
+
+def time_call(file: Path, rerank: bool) -> float:
+    return seconds(lambda: score_file(file, pick_device(), rerank))
+
+
+def time_scoring(file: Path, rerank: bool) -> list[str]:
+    call = apart(partial(time_call, file, rerank))
+    return [f"{call:.1f} s", str(measure("score", file, *["--rerank"] * rerank))]
+
+
+def time_scale(file: Path, scale: float) -> list[str]:
+    apart(partial(write_features, file, scale))
+    return [
+        f"{scale:g}x, {file.stat().st_size / 1e9:.2f} GB",
+        *(f"{time:.1f} s" for time in apart(partial(time_products, file))),
+        *time_scoring(file, rerank=False),
+        *(time_scoring(file, rerank=True) if scale <= 1 else ["", ""]),
+    ]
+
+
+def main() -> None:
+    scales, rng = read_scales(__doc__), np.random.default_rng(1)
+    print(device_name(device := pick_device()))
+    centres = rng.standard_normal((PEOPLE, LENGTH), np.float32)
+    (asking, query), (offered, gallery) = draw(1000, centres, rng), draw(GALLERY, centres, rng)
+    time_ranking(torch.from_numpy(asking @ offered.T).to(device), query, gallery)
     with TemporaryDirectory() as scratch:
-        arrays = {"query_features": asking, "gallery_features": offered}
-        arrays |= {
-            f"{side}_{k}": v
-            for side, labels in (("query", query), ("gallery", gallery))
-            for k, v in labels.items()
-        }
-        np.savez(file := Path(scratch, "features.npz"), allow_pickle=False, **arrays)
-        print(
-            f"{QUERIES:,} x {GALLERY:,} x {LENGTH}, {file.stat().st_size / 1e9:.2f} GB of features:"
-        )
-        print(f"  the matrix product alone {product:.1f} s")
-        for options in ([], ["--rerank"])[: 1 + args.rerank]:
-            time, memory = measure("score", file, *options)
-            print(
-                f"  score {''.join(options)} {time:.1f} s ({time / product:.2f}x), {memory:.2f} GB"
-            )
+        rows = [time_scale(Path(scratch, "features.npz"), scale) for scale in scales]
+    products = "torch's product", "scnet's product"
+    print_table(["features", *products, "call", "command", "re-ranked: call", "command"], rows)
 
 
 if __name__ == "__main__":

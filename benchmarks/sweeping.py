@@ -23,13 +23,13 @@ def main() -> None:
         Path("one.yaml").write_text("variants: {plain: {}}")
         options = ["--config", "cpu", "demo", "--data.store=store", "--train.epochs=4"]
         measure("train", "--out=first", *options)  # creates the MLflow store
-        command, _ = measure("train", "--out=plain", *options)
+        command = measure("train", "--out=plain", *options).seconds
 
         config = load_config("first/config.yaml")
         train(config, "imports")
         call = seconds(lambda: train(config, "warm"))
 
-        whole, _ = measure(
+        measure(
             "sweep", "one.yaml", "--out=out", f"--seeds={TRIALS}", f"--cpus={threads}", *options
         )
         ends = sorted(path.stat().st_mtime for path in Path("out").glob("trials/*/outcome.json"))
@@ -38,7 +38,6 @@ def main() -> None:
     print(
         f"a trial after the first: {trial:.1f} s ({trial - command:+.1f} s, {trial - call:+.1f} s)"
     )
-    print(f"starting and ending the sweep: {whole - TRIALS * trial:.1f} s")
 
 
 if __name__ == "__main__":

@@ -3,21 +3,21 @@
 On a GPU it takes the paper's size, on a CPU the `cpu` preset. Nothing is downloaded.
 """
 
-import multiprocessing
 import os
 from argparse import ArgumentParser
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from time import perf_counter
 
 import torch
 from torch.utils.data import DataLoader
 
 from benchmarks.literal import LiteralSCNet, PillowImages
+from benchmarks.measuring import apart
 from scnet.cli.output import print_table
 from scnet.config import Config, load_config
 from scnet.data.figures import draw_figures
@@ -25,7 +25,7 @@ from scnet.data.loader import pick_decoder
 from scnet.data.plan import Plan
 from scnet.data.prepare import prepare
 from scnet.data.store import Store
-from scnet.device import device_name, pick_device, pick_dtype
+from scnet.device import device_name, pick_device, training_dtype
 from scnet.training import train
 from scnet.training.run import Run
 
@@ -61,7 +61,7 @@ def time_pytorch(job: Job, tuned: bool) -> tuple[float, float]:
     batches = iter(loader)
     layout = torch.channels_last if tuned else torch.contiguous_format
     # A CPU with no bf16 units is slower under AMP, so a tuned script leaves it off there.
-    dtype = pick_dtype(device) if tuned else torch.float32
+    dtype = training_dtype(device) if tuned else torch.float32
     torch.backends.cudnn.benchmark = tuned
     model = LiteralSCNet(config, plan.identities).to(device, memory_format=layout)  # type: ignore[call-overload]
     optimizer = torch.optim.Adam(model.parameters(), config.optimizer.lr, fused=tuned or None)
@@ -91,8 +91,8 @@ def time_pytorch(job: Job, tuned: bool) -> tuple[float, float]:
 
 def time_scnet(job: Job) -> tuple[float, float]:
     """The same two figures, as an ordinary run logs them."""
-    train(job.config, job.folder / "run")
-    run = Run(job.config, job.folder / "run")
+    train(job.config, out := Path(mkdtemp(dir=job.folder)))
+    run = Run(job.config, out)
     logged = run.history.read()[0][1:]
     if job.profile:
         write_profile(run, job.profile)
@@ -118,6 +118,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=50 if gpu else 5, help="in each window")
     parser.add_argument("--decoder", default="auto")
     parser.add_argument("--profile", type=Path, help="write a Chrome trace of scnet's step here")
+    parser.add_argument("--compile", action="store_true", help="on a CPU, time that as well")
     args = parser.parse_args()
 
     with TemporaryDirectory() as scratch:
@@ -131,18 +132,19 @@ def main() -> None:
             "tracking.uri": None,
         }
         job = Job(config := load_config(*args.config, overrides=overrides), folder, args.profile)
-        # A process each, so that none inherits another's settings, caches or memory.
-        spawn = multiprocessing.get_context("spawn")
-        with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
-            results = {
-                "literal": pool.submit(time_pytorch, job, tuned=False).result(),
-                "stock": pool.submit(time_pytorch, job, tuned=True).result(),
-                "scnet": pool.submit(time_scnet, job).result(),
-            }
+        results = {
+            "literal": apart(partial(time_pytorch, job, tuned=False)),
+            "stock": apart(partial(time_pytorch, job, tuned=True)),
+            "scnet": apart(partial(time_scnet, job)),
+        }
+        if args.compile:
+            compiled = replace(config, train=replace(config.train, compile=True))
+            results["compiled"] = apart(partial(time_scnet, replace(job, config=compiled)))
 
     print(
         f"{device_name(device)}, torch {torch.__version__}, {config.model.backbone}, "
         f"{config.data.height}x{config.data.width}, batch {config.batch.size}, "
+        f"{training_dtype(device)}, "
         f"scnet's decoder: {pick_decoder(config.data.decoder)}"
     )
     ours = results["scnet"][0]

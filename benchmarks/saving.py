@@ -1,0 +1,68 @@
+"""Saving and resuming the paper's model with its optimiser, beside torch.save and torch.load."""
+
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from benchmarks.measuring import apart, seconds
+from scnet.cli.output import print_table
+from scnet.config import load_config
+from scnet.data.loader import Batch
+from scnet.device import pick_device
+from scnet.files import flush
+from scnet.model.network import SCNet
+from scnet.model.objective import Objective
+from scnet.tensors import snapshot
+from scnet.training.checkpoints import Checkpoint, Checkpoints
+from scnet.training.engine import Engine
+
+
+def time_checkpoint(identities: int, folder: Path) -> list[str]:
+    """The images are small, since a checkpoint does not depend on them."""
+    config = load_config(overrides={"data": {"height": 32, "width": 16}, "train.compile": False})
+    objective = Objective(SCNet(config.model, identities, config.size), config.loss)
+    engine = Engine(objective, config, device := pick_device())
+    images = torch.randint(12, (8, *config.size, 3), dtype=torch.uint8, device=device)
+    identity = torch.arange(8, device=device) // 2
+    batch = Batch(images, images[..., 0], identity.new_zeros(8, 4), identity, None, None)
+    engine.step(batch, 0.0)
+
+    def save_plainly() -> None:
+        torch.save([engine.network.state_dict(), engine.optimizer.state_dict()], plain)
+        flush(plain)
+
+    def load_plainly() -> None:
+        weights, moments = torch.load(plain)
+        engine.network.load_state_dict(weights)
+        engine.optimizer.load_state_dict(moments)
+
+    def resume() -> None:
+        checkpoint = checkpoints.newest()
+        assert checkpoint
+        engine.load(checkpoint.tensors, batch)
+
+    plain, checkpoints = folder / "plain.pt", Checkpoints(folder)
+    times = [
+        seconds(lambda: checkpoints.save(Checkpoint(1, snapshot(engine.state()), None))),
+        seconds(checkpoints.wait),
+        seconds(resume),
+        seconds(save_plainly),
+        seconds(load_plainly),
+    ]
+    size = f"{plain.stat().st_size / 1e9:.1f} GB"
+    return [f"{identities:,}", size, *(f"{time:.2f} s" for time in times)]
+
+
+def main() -> None:
+    rows = []
+    for identities in 450, 100_000:
+        with TemporaryDirectory() as scratch:
+            rows.append(apart(partial(time_checkpoint, identities, Path(scratch))))
+    titles = "the loop waits", "written beside it", "resuming", "torch.save", "torch.load"
+    print_table(["identities", "size", *titles], rows)
+
+
+if __name__ == "__main__":
+    main()
