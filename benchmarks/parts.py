@@ -53,7 +53,7 @@ def time_loaders(folder: Path, ending: str, config: Config) -> list[str]:
 
 def time_heads(identities: int, size: tuple[int, int], literal: bool) -> tuple[float, float]:
     """Seconds and added GB of a forward and backward pass, on two streams of 32 maps."""
-    keep_freed_memory()
+    keep_freed_memory(all_of_it=True)
     config, identity = Config(), torch.arange(32) // 8
     shape = 32, size[0] // 16, size[1] // 16, 2048
     maps = {name: torch.rand(shape, requires_grad=True) for name in ("raw", "black")}

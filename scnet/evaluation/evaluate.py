@@ -37,7 +37,6 @@ class Evaluator:
     @torch.no_grad()
     def embed(self, network: SCNet, rows: np.ndarray) -> Tensor:
         """(len(rows), D), on the loader's device."""
-        keep_freed_memory()
         device, size = self.loader.device, self.loader.size
         dtype, batch = inference_dtype(device), batch_length(size, device)
         # Whole batches, dealt to the ranks in turn. An image has the same neighbours in its batch
@@ -78,6 +77,7 @@ def embed_test_set(
     test = retrieval(store)
     if test is None:
         raise UserError(f"{store.path} has no query and gallery to evaluate on.")
+    keep_freed_memory()
     masks = model.network.config.tests_on_masks
     evaluator = Evaluator(Loader(store, model.size, masks, device, decoder, like_pillow=True))
     evaluator.require_inputs(test)

@@ -10,6 +10,7 @@ import torch
 from scnet.data.protocol import Protocol, Retrieval
 from scnet.errors import UserError
 from scnet.evaluation.ranking import Scores, score
+from scnet.runtime.hardware import keep_freed_memory
 
 SIDES = ("query", "gallery")
 
@@ -31,6 +32,7 @@ def read_pairs(path: Path) -> dict[str, list[np.ndarray]]:
 
 
 def score_file(path: Path, device: torch.device, rerank: bool = False) -> Scores:
+    keep_freed_memory()
     labels = read_pairs(path)
     query, gallery = features = labels.pop("features")
     numeric = all(side.dtype.kind in "fiub" for side in features)

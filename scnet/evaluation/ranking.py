@@ -17,7 +17,6 @@ from torch.nn.functional import normalize
 from scnet.data.protocol import Candidates, Contest, Retrieval
 from scnet.errors import UserError
 from scnet.evaluation.products import dot_products
-from scnet.runtime.hardware import keep_freed_memory
 
 RANKS = (1, 5, 10, 20)
 BLOCK_CELLS = 1 << 26
@@ -113,7 +112,6 @@ def compare(query: Tensor, gallery: Tensor, rerank: bool = False) -> Similaritie
 
     Features in fp32 are brought to unit length in place, which spares a copy of the gallery.
     """
-    keep_freed_memory()
     query, gallery = (normalize(x, dim=1, out=x) for x in (query.float(), gallery.float()))
     if not (query.sum() + gallery.sum()).isfinite():
         raise UserError("The features hold NaN or infinite values, so they cannot be ranked.")

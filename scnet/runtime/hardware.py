@@ -25,9 +25,12 @@ def batch_length(size: tuple[int, int], device: torch.device) -> int:
     return max(1, min(pixels // (size[0] * size[1]), 256 if device.type == "cuda" else 64))
 
 
-def keep_freed_memory() -> None:
-    """Has glibc reuse large blocks. By default each batch maps its tensors anew, page by page."""
+def keep_freed_memory(all_of_it: bool = False) -> None:
+    """Has glibc reuse large blocks. By default each batch maps its tensors anew, page by page.
+
+    The end of the heap still goes back to the system once 2 GB are free there, unless `all_of_it`.
+    """
     if GLIBC:
         trim_threshold, mmap_max = -1, -4
         GLIBC.mallopt(mmap_max, 0)
-        GLIBC.mallopt(trim_threshold, 2**31 - 1)
+        GLIBC.mallopt(trim_threshold, -1 if all_of_it else 2**31 - 1)

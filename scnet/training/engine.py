@@ -21,7 +21,7 @@ MOMENTS = ("exp_avg", "exp_avg_sq")
 
 def tune_backends(device: torch.device, deterministic: bool) -> None:
     if device.type == "cpu":
-        keep_freed_memory()
+        keep_freed_memory(all_of_it=True)
         return
     if deterministic:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
