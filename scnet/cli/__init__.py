@@ -4,6 +4,8 @@ Heavy imports wait inside `run`, so that help and mistakes in the arguments come
 """
 
 import argparse
+import atexit
+import gc
 import signal
 from collections.abc import Sequence
 from importlib import import_module
@@ -50,7 +52,14 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def spare_full_collections() -> None:
+    """Each walks all that torch and MLflow have imported: seconds, at the start and at the exit."""
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    spare_full_collections()
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # to clean up alike
     try:
         args, unknown = build_parser().parse_known_args(argv)

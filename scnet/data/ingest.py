@@ -20,6 +20,8 @@ from scnet.data.store import INDEX_SCHEMA, SHARD_SCHEMA, Chunk
 from scnet.runtime.images import BadFileError, read_file, storable
 
 CHUNK_BYTES, CHUNK_IMAGES = 8 << 20, 512
+WAITING_WORKERS = 4
+"""Beyond one for each core, which would stand idle while its worker waits for the disk."""
 
 Row = tuple[object, ...]
 
@@ -76,7 +78,7 @@ def ingest(
     """The good records, in order. The others are added to `problems`."""
     length = chunk_length(root, records)
     chunks = [records[start : start + length] for start in range(0, len(records), length)]
-    workers = min(pa.cpu_count(), len(chunks))
+    workers = min(pa.cpu_count() + WAITING_WORKERS, len(chunks))
     # Ctrl-C is this process's to handle.
     pool = ProcessPoolExecutor(workers, None, signal.signal, (signal.SIGINT, signal.SIG_IGN))
     with pool, progress("preparing", len(records)) as update:

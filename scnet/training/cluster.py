@@ -25,6 +25,7 @@ GRACE = 5
 """Once a rank is lost, the seconds that the others get to stop, and again for their last words."""
 PATIENCE = 5
 """Ranks that are alive are waited for this many times `train.timeout`: they may be compiling."""
+LEAST_PATIENCE = 60
 
 last_words: list[Callable[[], None]] = []
 """Called before a rank that is stuck in a collective is ended by force."""
@@ -110,7 +111,7 @@ def join(config: TrainConfig, placement: Placement) -> Iterator[Ranks]:
         return
 
     timeout = timedelta(seconds=config.timeout)
-    patience = max(PATIENCE * timeout, timedelta(seconds=60))
+    patience = max(PATIENCE * timeout, timedelta(seconds=LEAST_PATIENCE))
     try:
         dist.init_process_group(
             backend, placement.meeting, patience, placement.size, placement.rank
@@ -130,9 +131,14 @@ def join(config: TrainConfig, placement: Placement) -> Iterator[Ranks]:
     except ScnetError as error:
         failed = not error.on_all_ranks
         raise
-    except RuntimeError:
+    except RuntimeError as error:
         if pulse.lost.wait(GRACE / 2):
             raise pulse.error() from None
+        if "Timed out waiting" in str(error):  # gloo's words
+            raise ScnetError(
+                f"Another rank lives, but has not caught up in {patience.total_seconds():g} s. "
+                "Raise train.timeout if it is only slow. The same command resumes."
+            ) from None
         raise
     finally:
         console.quiet = False

@@ -7,13 +7,15 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import psutil
 import pytest
 
 from scnet.errors import ScnetError, UserError
-from scnet.training import train
+from scnet.training import cluster, train
 from scnet.training.checkpoints import Checkpoints
+from scnet.training.launch import on_local_ranks
 
 LONG = {"train.epochs": 10, "train.checkpoint_every": 4, "train.timeout": 5}
 
@@ -98,9 +100,25 @@ def test_twenty_kills_at_random_moments_end_on_the_bits_of_an_unbroken_run(tiny,
     assert len(list(run.glob("checkpoints/*"))) == 2
 
 
-def test_sigterm_saves_the_very_step_and_leaves(tiny_file, tmp_path):
-    with under_way(tiny_file(LONG), tmp_path / "run", 1) as (job, _):
-        job.terminate()
+def wait_for_a_straggler(config, placement):
+    cluster.LEAST_PATIENCE = 15
+    with cluster.join(config.train, placement) as ranks:
+        time.sleep(0 if ranks.leads else 600)
+        ranks.any(False)
+
+
+def test_a_rank_that_lives_but_never_arrives_ends_the_job(tiny):
+    with pytest.raises(ScnetError, match="has not caught up in 15 s"):
+        on_local_ranks(2, partial(wait_for_a_straggler, tiny({"train.timeout": 3})))
+
+
+@pytest.mark.parametrize(
+    ("number", "nproc"), [(signal.SIGTERM, 1), (signal.SIGINT, 1), (signal.SIGINT, 2)]
+)
+def test_a_signal_saves_the_very_step_and_leaves(tiny_file, tmp_path, number, nproc):
+    with under_way(tiny_file(LONG), tmp_path / "run", nproc) as (job, ranks):
+        for process in job, *ranks:  # as a terminal sends Ctrl-C
+            process.send_signal(number)
         status, errors = ending(job)
     assert status == 75 and f"Stopped at step {newest_step(tmp_path / 'run')}." in errors
 
