@@ -87,6 +87,20 @@ def finished(tiny, tmp_path_factory):
 
 
 @pytest.fixture
+def confined(tmp_path):
+    """Words that run a command where it reaches only loopback, with a report in net.json."""
+    unshare = ["unshare", "--net", "--map-root-user"]
+    if sys.platform != "linux" or subprocess.run([*unshare, "true"]).returncode:
+        pytest.skip("needs a network namespace")
+    return [
+        *unshare,
+        sys.executable,
+        Path(__file__).with_name("loopback.py"),
+        tmp_path / "net.json",
+    ]
+
+
+@pytest.fixture
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]

@@ -24,8 +24,11 @@ class StopRequest:
     """A signal handler that only takes note. A second Ctrl-C does not wait for the step."""
 
     made: bool = False
+    interrupted: bool = False
 
     def __call__(self, number: int, frame: object) -> None:
-        if self.made and number == signal.SIGINT:
-            raise KeyboardInterrupt
+        if number == signal.SIGINT:
+            if self.interrupted:
+                raise KeyboardInterrupt
+            self.interrupted = True
         self.made = True

@@ -1,10 +1,8 @@
 import csv
 import json
-import subprocess
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import pytest
@@ -14,7 +12,6 @@ from scnet.history import History
 from scnet.tracking.client import connect
 from scnet.training import train
 
-UNSHARE = ["unshare", "--net", "--map-root-user"]
 GRID = """
 variants:
   "=plain_&": {}
@@ -24,14 +21,11 @@ variants:
 
 
 @pytest.fixture
-def sweep(tmp_path, tiny_file):
+def sweep(tmp_path, tiny_file, confined):
     """Starts `scnet sweep` where it can reach nothing but loopback."""
-    if sys.platform != "linux" or subprocess.run([*UNSHARE, "true"]).returncode:
-        pytest.skip("needs a network namespace")
 
     def start(text, *options, program=("-m", "scnet")):
         (tmp_path / "sweep.yaml").write_text(text)
-        confined = [*UNSHARE, sys.executable, Path(__file__).parents[1] / "loopback.py", "net.json"]
         words = [*program, "sweep", "sweep.yaml", "--out=out", "--config", tiny_file()]
         with (tmp_path / "printed").open("w") as printed:
             return psutil.Popen(

@@ -26,7 +26,8 @@ ENGINES = {
     "zero2": DEEPSPEED | {"train.zero_stage": 2},
     "offload": DEEPSPEED | {"train.zero_stage": 2, "train.offload": True},
 }
-EVERYTHING = {
+FP32 = {"train.precision": "fp32"}  # where rounding is too small to hide a fault
+EVERYTHING = FP32 | {
     "loss.cal": 1,
     "loss.cal_from": 0,
     "augment.recolour": 0.5,
@@ -92,15 +93,17 @@ def traced_losses(config, placement):
 
 
 def test_the_step_is_one_graph_with_its_collectives_in_it(tiny):
-    assert on_local_ranks(2, partial(traced_losses, tiny())) > 20
+    assert on_local_ranks(2, partial(traced_losses, tiny(FP32))) > 20
 
 
 @pytest.fixture
-def launch(free_port):
+def launch(confined):
+    """Launchers listen on every interface, and ask the name server who has called."""
+
     def run(script, *words, **env):
-        env = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "MASTER_PORT": str(free_port)} | env
+        env = os.environ | {"GLOO_SOCKET_IFNAME": "lo"} | env
         script = Path(__file__).parents[2] / "launchers" / script
-        return subprocess.run([script, *words], env=env, capture_output=True, text=True)
+        return subprocess.run([*confined, script, *words], env=env, capture_output=True, text=True)
 
     return run
 
