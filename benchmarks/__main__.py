@@ -5,11 +5,17 @@ import sys
 from argparse import ArgumentParser
 
 parser = ArgumentParser("python -m benchmarks", description=__doc__)
-parser.add_argument("--large", action="store_true", help="ten times DeepChange too: 60 GB of disk")
-scales = "--scales 0.01 1 10" if parser.parse_args().large else ""
+parser.add_argument(
+    "--large",
+    action="store_true",
+    help="add the paper's size on a CPU, and ten times DeepChange: 60 GB of disk",
+)
+large = parser.parse_args().large
+scales = "--scales 0.01 1 10" if large else ""
 
 for words in (
-    "training",
+    "training --compile",
+    *["training --config ltcc"] * large,
     "parts",
     "saving",
     f"scoring {scales}",

@@ -12,12 +12,11 @@ from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from PIL import Image
 from transformers import SegformerConfig, SegformerForSemanticSegmentation, SegformerImageProcessor
 
 import scnet
 from benchmarks.measuring import measure, read_scales, seconds
-from benchmarks.sets import lay_deepchange
+from benchmarks.sets import decode, lay_deepchange
 from scnet.cli.output import print_table
 from scnet.config import load_config
 from scnet.data.parsing import parse
@@ -86,11 +85,6 @@ def lay_parser(folder: str) -> None:
     config = SegformerConfig(id2label=labels, decoder_hidden_size=8, **sizes)
     SegformerForSemanticSegmentation(config).save_pretrained(folder)
     SegformerImageProcessor(size={"height": 64, "width": 64}).save_pretrained(folder)
-
-
-def decode(path: Path) -> None:
-    with Image.open(path) as image:
-        image.load()
 
 
 def only_decode() -> None:

@@ -16,7 +16,7 @@ from torch.utils.data import default_collate
 
 from benchmarks.literal import LiteralHeads, PillowImages
 from benchmarks.measuring import apart, seconds
-from benchmarks.sets import lay_people
+from benchmarks.sets import decode, lay_people
 from scnet.cli.output import print_table
 from scnet.config import Config, load_config
 from scnet.data.loader import Loader, has_dali
@@ -38,16 +38,17 @@ def time_loaders(folder: Path, ending: str, config: Config) -> list[str]:
     literal = seconds(
         lambda: deque((default_collate([images[r] for r in o.rows]) for o in orders), 0)
     )
-    count, cells = STEPS * config.batch.size, []
+    paths = [path for order in orders for row in order.rows for path in files[row][:2]]
+    times = [seconds(lambda: deque(map(decode, paths), 0))]
     for decoder in ("dali", "torchvision") if has_dali() else ("torchvision",):
         batches = Loader(store, config.size, True, CPU, decoder, 1).batches
         deque(batches(orders[:1]), 0)  # imports
-        time = seconds(partial(deque, batches(orders), 0))
-        cells.append(f"{count / time:,.0f} ({literal / time:.2f}x)")
+        times.append(seconds(partial(deque, batches(orders), 0)))
+    count = STEPS * config.batch.size
     return [
         f"{ending} to {config.data.height}x{config.data.width}",
         f"{count / literal:,.0f}",
-        *cells,
+        *(f"{count / time:,.0f} ({literal / time:.2f}x)" for time in times),
     ]
 
 
@@ -99,7 +100,8 @@ def main() -> None:
     for ending, preset in product(("jpeg", "png"), ("ltcc", "cpu")):
         with TemporaryDirectory() as scratch:
             rows.append(time_loaders(Path(scratch), ending, load_config(preset)))
-    print_table(["samples/s on a core", "literal", *["dali"] * has_dali(), "torchvision"], rows)
+    decoders = *["dali"] * has_dali(), "torchvision"
+    print_table(["samples/s on a core", "literal", "only decoding", *decoders], rows)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from scnet.data.figures import Person, photograph
 from scnet.data.layouts import deepchange
@@ -36,6 +37,12 @@ def figures(count: int, ending: str | None = None) -> list[Figure]:
         mask.save(mask_file := io.BytesIO(), "png")
         drawn.append(Figure(kind, image_file.getvalue(), mask_file.getvalue()))
     return drawn
+
+
+def decode(path: Path) -> None:
+    """The least that can be done with a file: the yardstick for loading and preparing."""
+    with Image.open(path) as image:
+        image.load()
 
 
 def lay_images(folder: Path, count: int) -> list[Path]:

@@ -8,6 +8,7 @@ from argparse import ArgumentParser
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from math import prod
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory, mkdtemp
@@ -115,18 +116,19 @@ def main() -> None:
     gpu = device.type == "cuda"
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--config", nargs="+", default=["ltcc" if gpu else "cpu"])
-    parser.add_argument("--steps", type=int, default=50 if gpu else 5, help="in each window")
+    parser.add_argument("--steps", type=int, help="in each window (default: a few seconds' worth)")
     parser.add_argument("--decoder", default="auto")
     parser.add_argument("--profile", type=Path, help="write a Chrome trace of scnet's step here")
     parser.add_argument("--compile", action="store_true", help="on a CPU, time that as well")
     args = parser.parse_args()
+    steps = args.steps or (50 if gpu else max(1, 50_000 // prod(load_config(*args.config).size)))
 
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         prepare(draw_figures(folder, train=77, test=0, size=(256, 128)), folder / "store")
         overrides = {
             "data": {"store": str(folder / "store"), "decoder": args.decoder},
-            "train": {"log_every": args.steps, "max_steps": (WINDOWS + 1) * args.steps},
+            "train": {"log_every": steps, "max_steps": (WINDOWS + 1) * steps},
             "train.checkpoint_every": 10**9,
             "model.pretrained": False,
             "tracking.uri": None,
