@@ -27,8 +27,8 @@ class Cost(NamedTuple):
 
 
 def seconds(call: Callable[[], object], repeats: int = 1) -> float:
-    """The median."""
-    return median(timeit.repeat(call, number=1, repeat=repeats))
+    """Of one call or, with repeats, their median after one more that warms up."""
+    return median(timeit.repeat(call, number=1, repeat=repeats + (repeats > 1))[-repeats:])
 
 
 def apart(call: Callable[[], Result]) -> Result:

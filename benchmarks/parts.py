@@ -66,7 +66,7 @@ def time_heads(identities: int, size: tuple[int, int], literal: bool) -> tuple[f
         heads = objective = Objective(SCNet(config.model, identities, size), config.loss)
         loss = partial(lambda: objective.losses(dict(maps), masks, identity)["total"])
     leaves, before = [*maps.values(), *heads.parameters()], psutil.Process().memory_info().rss
-    time = seconds(lambda: torch.autograd.grad(loss(), leaves, allow_unused=True), 3)
+    time = seconds(lambda: torch.autograd.grad(loss(), leaves, allow_unused=True), 5)
     return time, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before) / 1e9
 
 

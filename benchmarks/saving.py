@@ -1,4 +1,4 @@
-"""Saving and resuming the paper's model with its optimiser, beside torch.save and torch.load."""
+"""Saving and resuming the paper's model with its optimiser, beside torch.save."""
 
 from functools import partial
 from pathlib import Path
@@ -33,10 +33,8 @@ def time_checkpoint(identities: int, folder: Path) -> list[str]:
         torch.save([engine.network.state_dict(), engine.optimizer.state_dict()], plain)
         flush(plain)
 
-    def load_plainly() -> None:
-        weights, moments = torch.load(plain)
-        engine.network.load_state_dict(weights)
-        engine.optimizer.load_state_dict(moments)
+    def save() -> None:
+        checkpoints.save(Checkpoint(1, snapshot(engine.state()), None))
 
     def resume() -> None:
         checkpoint = checkpoints.newest()
@@ -44,13 +42,9 @@ def time_checkpoint(identities: int, folder: Path) -> list[str]:
         engine.load(checkpoint.tensors, batch)
 
     plain, checkpoints = folder / "plain.pt", Checkpoints(folder)
-    times = [
-        seconds(lambda: checkpoints.save(Checkpoint(1, snapshot(engine.state()), None))),
-        seconds(checkpoints.wait),
-        seconds(resume),
-        seconds(save_plainly),
-        seconds(load_plainly),
-    ]
+    calls = save, checkpoints.wait, resume, save_plainly
+    for _ in range(2):  # the first round warms up
+        times = [seconds(call) for call in calls]
     size = f"{plain.stat().st_size / 1e9:.1f} GB"
     return [f"{identities:,}", size, *(f"{time:.2f} s" for time in times)]
 
@@ -60,7 +54,7 @@ def main() -> None:
     for identities in 450, 100_000:
         with TemporaryDirectory() as scratch:
             rows.append(apart(partial(time_checkpoint, identities, Path(scratch))))
-    titles = "the loop waits", "written beside it", "resuming", "torch.save", "torch.load"
+    titles = "the loop waits", "written beside it", "resuming", "torch.save"
     print_table(["identities", "size", *titles], rows)
 
 

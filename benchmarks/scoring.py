@@ -53,16 +53,17 @@ def usual_evaluator(similarity: np.ndarray, query: Labels, gallery: Labels) -> l
 
 
 def time_ranking(similarity: torch.Tensor, query: Labels, gallery: Labels) -> None:
+    keep_freed_memory()  # for both
     on_host, found = similarity.cpu().numpy(), []
-    usual = seconds(lambda: found.append(usual_evaluator(on_host, query, gallery)))
-    copies = [similarity.clone() for _ in range(3)]  # ranking overwrites them
+    usual = seconds(lambda: found.append(usual_evaluator(on_host, query, gallery)), 3)
+    copies = [similarity.clone() for _ in range(4)]  # ranking overwrites them
 
     def rank() -> None:
         retrieval, values = Retrieval(pa.table(query), pa.table(gallery), Protocol()), copies.pop()
         found.append([s["map"] for s in score_blocks(values.__getitem__, retrieval).values()])
 
     ours = seconds(rank, 3)
-    np.testing.assert_allclose(found[0], found[1], rtol=1e-4)
+    np.testing.assert_allclose(found[0], found[-1], rtol=1e-4)
     print(f"ranking {len(similarity):,} x {GALLERY:,} in three settings, mAP {found[0][0]:.2f}:")
     print(f"  the usual evaluator {usual:.2f} s, scnet {ours:.3f} s ({usual / ours:.1f}x)")
 

@@ -8,6 +8,6 @@ from scnet.runtime.hardware import AVX512
 
 def dot_products(left: Tensor, right: Tensor) -> Tensor:
     """(M, D) and (N, D) in fp32 give (M, N)."""
-    if AVX512 and left.is_cpu:
+    if AVX512 and left.is_cpu and right.numel():
         return linear(left.to_mkldnn(), right).to_dense()
     return left @ right.T

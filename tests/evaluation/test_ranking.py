@@ -64,7 +64,7 @@ def test_scores_equal_a_plain_loop_with_any_ties_and_blocks(queries, images, lev
 
 
 @pytest.mark.parametrize("avx512", [False, True])
-@given(st.integers(1, 70), st.integers(1, 300), st.integers(1, 70), st.booleans())
+@given(st.integers(0, 70), st.integers(0, 300), st.integers(0, 70), st.booleans())
 def test_either_product_is_exact_in_any_memory_order(avx512, queries, images, length, fortran):
     rng = np.random.default_rng(0)
     sides = [rng.integers(-9, 9, (count, length)) for count in (queries, images)]
