@@ -101,13 +101,13 @@ def time_scoring(file: Path, rerank: bool) -> list[str]:
 
 
 def time_scale(file: Path, scale: float) -> list[str]:
+    """Above a scale of 1, only scoring itself."""
     apart(partial(write_features, file, scale))
-    return [
-        f"{scale:g}x, {file.stat().st_size / 1e9:.2f} GB",
-        *(f"{time:.1f} s" for time in apart(partial(time_products, file))),
-        *time_scoring(file, rerank=False),
-        *(time_scoring(file, rerank=True) if scale <= 1 else ["", ""]),
-    ]
+    cells = [f"{scale:g}x, {file.stat().st_size / 1e9:.2f} GB", *time_scoring(file, rerank=False)]
+    if scale > 1:
+        return cells + [""] * 4
+    products = apart(partial(time_products, file))
+    return [*cells, *(f"{time:.1f} s" for time in products), *time_scoring(file, rerank=True)]
 
 
 def main() -> None:
@@ -119,7 +119,7 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         rows = [time_scale(Path(scratch, "features.npz"), scale) for scale in scales]
     products = "torch's product", "scnet's product"
-    print_table(["features", *products, "call", "command", "re-ranked: call", "command"], rows)
+    print_table(["features", "call", "command", *products, "re-ranked: call", "command"], rows)
 
 
 if __name__ == "__main__":
