@@ -14,6 +14,7 @@ large = parser.parse_args().large
 scales = "--scales 0.01 1 10" if large else ""
 
 for words in (
+    f"commands {scales}",
     "training --compile",
     *["training --config ltcc"] * large,
     "parts",
@@ -23,7 +24,6 @@ for words in (
     f"searching {scales}",
     "sweeping",
     "exchange",
-    f"commands {scales}",
 ):
     print(f"\n## {words}\n", flush=True)
     subprocess.run([sys.executable, "-m", *f"benchmarks.{words}".split()], check=True)
