@@ -69,7 +69,7 @@ def test_either_product_is_exact_in_any_memory_order(avx512, queries, images, le
     rng = np.random.default_rng(0)
     sides = [rng.integers(-9, 9, (count, length)) for count in (queries, images)]
     tensors = (torch.from_numpy(x.astype(np.float32, "F" if fortran else "C")) for x in sides)
-    with patch.object(products, "AVX512", avx512):
+    with patch.multiple(products, AVX512=avx512, CACHED_ROWS=64):
         assert np.array_equal(products.dot_products(*tensors), sides[0] @ sides[1].T)
 
 
