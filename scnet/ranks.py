@@ -22,7 +22,7 @@ class AllSum(torch.autograd.Function):
     def forward(ctx: Any, values: Tensor) -> Tensor:
         total = values.clone(memory_format=torch.contiguous_format)
         dist.all_reduce(total)
-        return total
+        return total.clone()  # compiled, torch 2.11 loses the gradient of a result changed in place
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
