@@ -101,7 +101,7 @@ def time_scnet(job: Job) -> tuple[float, float]:
 
 
 def write_profile(run: Run, path: Path) -> None:
-    engine = run.build_engine()
+    run.compile(engine := run.build_engine())
     with torch.profiler.profile(
         schedule=torch.profiler.schedule(wait=4, warmup=1, active=5)
     ) as trace:

@@ -1,4 +1,6 @@
-# Two nodes of eight GPUs. Set the image, the claim and the arguments, then:
+# Two nodes of eight GPUs. It needs the ReadWriteMany claim of volume.yaml. Set the image and the
+# arguments, then:
+#   kubectl create secret generic scnet-mlflow --from-literal MLFLOW_TRACKING_URI=http://...
 #   kubectl apply -f infra/job.yaml
 # Pods that fail or are evicted start again, and the run resumes from its last checkpoint.
 apiVersion: v1
@@ -38,7 +40,8 @@ spec:
             - --config=deepchange-cluster
             - --data.store=/data/stores/deepchange
             - --out=/data/runs/deepchange
-            - --tracking.uri=sqlite:////data/mlflow.db
+          envFrom:
+            - secretRef: { name: scnet-mlflow } # MLFLOW_TRACKING_URI, and any login
           env:
             - { name: NODES, value: "2" }
             - { name: MASTER_ADDR, value: scnet-0.scnet }

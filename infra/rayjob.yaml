@@ -1,5 +1,6 @@
-# A sweep on a Ray cluster that KubeRay makes for it and removes afterwards. Set the image, the
-# claim and the arguments, then:
+# A sweep on a Ray cluster that KubeRay makes for it and removes afterwards. It needs the
+# ReadWriteMany claim of volume.yaml. Set the image and the arguments, then:
+#   kubectl create secret generic scnet-mlflow --from-literal MLFLOW_TRACKING_URI=http://...
 #   kubectl apply -f infra/rayjob.yaml
 apiVersion: ray.io/v1
 kind: RayJob
@@ -9,7 +10,6 @@ spec:
   entrypoint: >-
     scnet sweep losses --address auto --config ltcc --train.device cuda
     --data.store /data/stores/ltcc --out /data/sweeps/losses
-    --tracking.uri sqlite:////data/mlflow.db
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: 2.61.0
@@ -21,6 +21,8 @@ spec:
           containers:
             - name: head
               image: scnet:0.1.0
+              # MLFLOW_TRACKING_URI, and any login. The sweep passes them on to its workers.
+              envFrom: [{ secretRef: { name: scnet-mlflow } }]
               resources:
                 limits: { cpu: "2", memory: 8Gi }
               volumeMounts: [{ name: data, mountPath: /data }]

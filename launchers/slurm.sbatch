@@ -12,7 +12,8 @@ MASTER_ADDR=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
 export MASTER_ADDR MASTER_PORT=$((20000 + SLURM_JOB_ID % 10000))
 export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1} OMP_NUM_THREADS=${SLURM_CPUS_PER_TASK:-1}
 
-srun scnet "$@"
+# Where the cluster sets KillOnBadExit, the first task to exit with 75 would have the rest killed.
+srun --kill-on-bad-exit=0 scnet "$@"
 status=$?
 # 75: the warning signal came, and the run has saved.
 if ((status == 75)); then scontrol requeue "$SLURM_JOB_ID"; fi

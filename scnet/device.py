@@ -1,28 +1,51 @@
 """Which device does the work, and in which precision."""
 
 import gc
-from pathlib import Path
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
 from scnet.config.schema import Device, Precision
-from scnet.console import warn
 from scnet.errors import UserError
+from scnet.runtime.cuda import gpu_problem
 from scnet.runtime.hardware import AVX512, GLIBC, inference_dtype
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+NO_MEMORY = re.compile("out of memory|can.t allocate|_ALLOC(ATION)?_FAILED", re.IGNORECASE)
 
 
 def pick_device(choice: Device = "auto") -> torch.device:
+    """A GPU that torch cannot use is an error, never a reason to take the CPU."""
     if choice == "cpu":
         return torch.device("cpu")
+    if problem := gpu_problem():
+        raise UserError(
+            f"{problem}\nTo work on the CPU, give `--train.device cpu` to train, sweep and "
+            "doctor, or `--device cpu` to other commands."
+        )
     if torch.cuda.is_available():
         return torch.device("cuda", torch.cuda.current_device())
     if choice == "cuda":
         raise UserError("A GPU was asked for, but torch finds none. Check the NVIDIA driver.")
-    if Path("/dev/nvidia0").exists():
-        warn("this machine has a GPU that torch cannot use, so the CPU does the work")
     return torch.device("cpu")
+
+
+@contextmanager
+def explained(
+    work: str, to_save_memory: str = "Stop other programs on the GPU, or give `--device cpu`."
+) -> Iterator[None]:
+    """Turns a full GPU, and a model that gives NaN, into errors of a few lines."""
+    try:
+        yield
+    except FloatingPointError as error:
+        raise UserError(str(error)) from None
+    except RuntimeError as error:
+        # DALI, cuBLAS and cuDNN have allocators of their own, and raise plain RuntimeErrors.
+        if not (isinstance(error, torch.OutOfMemoryError) or NO_MEMORY.search(str(error))):
+            raise
+        raise UserError(f"{work} ran out of memory. {to_save_memory}") from None
 
 
 def training_dtype(device: torch.device, choice: Precision = "auto") -> torch.dtype:

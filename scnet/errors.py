@@ -42,3 +42,7 @@ def listing(lines: Sequence[object], most: int | None = 10) -> str:
     if len(lines) > len(shown):
         shown.append(f"  ... and {len(lines) - len(shown):,} more")
     return "\n".join(shown)
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -33,6 +33,10 @@ class History:
         return [json.loads(line) for line in lines], offset + sum(map(len, lines))
 
     def rewind(self, step: int) -> None:
-        """Forgets what came after `step`, which a resumed run will do again."""
-        kept = (json.dumps(record) + "\n" for record in self.read()[0] if record["step"] <= step)
+        """Forgets what a run that resumes will do again: later steps, and this one's validation."""
+        kept = (
+            json.dumps(record) + "\n"
+            for record in self.read()[0]
+            if record["step"] + any(key.startswith("val/") for key in record) <= step
+        )
         write_text(self.path, "".join(kept))

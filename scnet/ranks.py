@@ -76,6 +76,11 @@ class Ranks:
             dist.all_gather_object(values, value, self.hosts)
         return values
 
+    def first(self, message: str | None) -> str | None:
+        """The message of the first rank that has one."""
+        named = (f"on rank {r}, {m}" if r else m for r, m in enumerate(self.collect(message)) if m)
+        return next(named, None)
+
     def any(self, flag: bool) -> bool:
         if self.size == 1:
             return flag

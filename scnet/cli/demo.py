@@ -4,6 +4,7 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from scnet.cli.options import add_device
 from scnet.cli.output import print_scores
 from scnet.config import load_config
 from scnet.console import say
@@ -20,6 +21,7 @@ and on your own data:
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, default=Path("scnet-demo"), metavar="DIR")
+    add_device(parser)
 
 
 def run(args: Namespace) -> None:
@@ -39,6 +41,7 @@ def run(args: Namespace) -> None:
         "demo",
         overrides={
             "data.store": str(store),
+            "train.device": args.device,
             "tracking.uri": uri,
             "tracking.register": "scnet-demo",
         },
@@ -51,6 +54,6 @@ def run(args: Namespace) -> None:
         setup.evaluator(untrained.to(setup.device), setup.splits.test), title="before training"
     )
     print_scores(train(config, out)["test"], title="after training ")
-    write_report([out], page := args.out / "report.html", overwrite=True)
+    write_report([out], page := args.out / "report.html", overwrite=True, device=args.device)
     places = {"page": page, "uri": uri, "store": store}
     print(NEXT.format_map({name: shlex.quote(str(place)) for name, place in places.items()}))

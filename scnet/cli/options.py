@@ -46,6 +46,10 @@ def add_device(parser: ArgumentParser) -> None:
     parser.add_argument("--device", choices=get_args(schema.Device), default="auto")
 
 
+def add_nproc(parser: ArgumentParser) -> None:
+    parser.add_argument("--nproc", type=int, default=1, metavar="N", help="ranks on this machine")
+
+
 def add_show_faces(parser: ArgumentParser) -> None:
     parser.add_argument("--show-faces", action="store_true", help="do not pixelate heads")
 

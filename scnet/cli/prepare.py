@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from scnet.cli.options import add_overwrite, add_skip_bad
+from scnet.cli.options import add_device, add_overwrite, add_skip_bad
 from scnet.cli.parse import DEFAULT_PARSER, add_parser
 
 
@@ -19,6 +19,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     add_skip_bad(parser)
     add_parser(parser, "make the training images' masks with", nargs="?", const=DEFAULT_PARSER)
+    add_device(parser)
     parser.add_argument(
         "--test-share",
         type=float,
@@ -34,6 +35,15 @@ def run(args: Namespace) -> None:
     from scnet.data.prepare import prepare
     from scnet.data.summary import summarise
 
-    options = ("layout", "masks", "mask_scheme", "parser", "test_share", "skip_bad", "overwrite")
+    options = (
+        "layout",
+        "masks",
+        "mask_scheme",
+        "parser",
+        "device",
+        "test_share",
+        "skip_bad",
+        "overwrite",
+    )
     store = prepare(args.source, args.store, **{name: getattr(args, name) for name in options})
     print_summary(summarise(store))

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from scnet.cli.options import add_config, overrides_from
+from scnet.cli.options import add_config, add_nproc, overrides_from
 from scnet.cli.output import print_scores
 from scnet.config import load_config
 from scnet.training import train
@@ -13,7 +13,7 @@ from scnet.training.launch import Placement
 def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s --config PRESET_OR_FILE... --data.store STORE --out RUN [options]"
     parser.add_argument("--out", required=True, type=Path, metavar="RUN", help="the run's folder")
-    parser.add_argument("--nproc", type=int, default=1, metavar="N", help="ranks on this machine")
+    add_nproc(parser)
     add_config(parser)
 
 

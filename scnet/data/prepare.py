@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from scnet.config.schema import Device
 from scnet.console import say
 from scnet.data.assign import assign_splits
 from scnet.data.audit import audit
@@ -72,11 +73,13 @@ def without_repeats(records: list[Record], problems: list[Problem]) -> list[Reco
     return list(first.values())
 
 
-def with_parsed_masks(root: Path, records: list[Record], parser: str, folder: Path) -> list[Record]:
+def with_parsed_masks(
+    root: Path, records: list[Record], parser: str, folder: Path, device: Device
+) -> list[Record]:
     from scnet.data.parsing import parse_files  # brings in torch
 
     training = [record.path for record in records if record.split == "train"]
-    masks, _ = parse_files(root, training, folder, parser)  # `ingest` lists the bad images
+    masks, _ = parse_files(root, training, folder, parser, device)  # `ingest` lists the bad images
     return [record._replace(mask=masks.get(record.path)) for record in records]
 
 
@@ -88,6 +91,7 @@ def prepare(
     masks: str | Path | None = None,
     mask_scheme: str | None = None,
     parser: str | None = None,
+    device: Device = "auto",
     test_share: float = 0.25,
     skip_bad: bool = False,
     overwrite: bool = False,
@@ -113,7 +117,7 @@ def prepare(
 
     if parser:
         folder = target.with_name(f"{target.name}.masks")
-        records, mask_scheme = with_parsed_masks(root, records, parser, folder), "scnet"
+        records, mask_scheme = with_parsed_masks(root, records, parser, folder, device), "scnet"
     elif masks:
         records = attach_masks(root, records, Path(masks))
     elif not any(r.mask for r in records) and (own := child(root, "|".join(MASK_FOLDERS))):

@@ -1,59 +1,45 @@
-"""Decoding with torchvision, for where DALI is absent. JPEGs go through nvJPEG on a GPU."""
+"""Decoding as torchvision's data sets do, for where DALI is absent: by Pillow, on the CPU.
 
+torchvision's own decoders are deprecated, and on a GPU `decode_jpeg` can write into memory that
+other kernels still read (pytorch/vision#9606).
+"""
+
+import io
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
-from torchvision.io import ImageReadMode, decode_image, decode_jpeg
 
 from scnet.data.ahead import map_ahead
 from scnet.data.loader import Loader, upload
 from scnet.data.plan import Order
 from scnet.data.resample import BILINEAR, NEAREST, resample
 
-JPEG_START = b"\xff\xd8"
-
 Decoded = tuple[Tensor, Tensor | None]
 
 
 def decode(loader: Loader, orders: Iterator[Order]) -> Iterator[Decoded]:
-    gpu = loader.device.type == "cuda"
-    side_stream = torch.cuda.Stream(loader.device) if gpu else None
-
-    def work(order: Order) -> Decoded:
-        if side_stream is None:
-            return decode_order(loader, order)
-        with torch.cuda.stream(side_stream):
-            decoded = decode_order(loader, order)
-        side_stream.synchronize()  # holds this worker, never the step
-        return decoded
-
+    work, device = partial(decode_order, loader), loader.device
     with ThreadPoolExecutor(loader.workers) as pool:
-        for decoded in map_ahead(pool, work, orders, loader.workers):
-            for tensor in decoded:
-                if gpu and tensor is not None:
-                    tensor.record_stream(torch.cuda.current_stream(loader.device))
-            yield decoded
+        for images, masks in map_ahead(pool, work, orders, loader.workers):
+            yield upload(images, device), None if masks is None else upload(masks, device)
 
 
 def decode_order(loader: Loader, order: Order) -> Decoded:
-    def files(column: str) -> list[Tensor]:
-        return [torch.tensor(file) for file in loader.store.encoded(column, order.rows.tolist())]
+    def column(name: str, mode: str, interpolation: str) -> Tensor:
+        files = loader.store.encoded(name, order.rows.tolist())
+        return resample([decode_file(f, mode) for f in files], order, loader.size, interpolation)
 
-    images = resample(decode_images(files("image"), loader.device), order, loader.size, BILINEAR)
-    if not loader.masks:
-        return images, None
-    masks = resample([decode_image(f) for f in files("mask")], order, loader.size, NEAREST)
-    return images, upload(masks.squeeze(-1), loader.device)
+    masks = column("mask", "L", NEAREST).squeeze(-1) if loader.masks else None
+    return column("image", "RGB", BILINEAR), masks
 
 
-def decode_images(files: list[Tensor], device: torch.device) -> list[Tensor]:
-    """(3, h, w) each. The JPEGs are decoded as one batch."""
-    is_jpeg = [file[:2].numpy().tobytes() == JPEG_START for file in files]
-    jpegs = [file for file, jpeg in zip(files, is_jpeg, strict=True) if jpeg]
-    decoded = iter(decode_jpeg(jpegs, ImageReadMode.RGB, device) if jpegs else ())
-    return [
-        next(decoded) if jpeg else upload(decode_image(file, ImageReadMode.RGB), device)
-        for file, jpeg in zip(files, is_jpeg, strict=True)
-    ]
+def decode_file(file: np.ndarray, mode: str) -> Tensor:
+    """(C, h, w) uint8."""
+    image = Image.open(io.BytesIO(file.data), formats=("JPEG", "PNG"))
+    pixels = np.array(image if image.mode == mode else image.convert(mode))
+    return torch.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1)

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -15,13 +16,14 @@ from scnet.data.plan import Order
 from scnet.data.protocol import Retrieval
 from scnet.data.splits import require_masks, retrieval
 from scnet.data.store import Store
+from scnet.device import explained
 from scnet.errors import UserError
 from scnet.evaluation.ranking import Scores, Similarities, compare, score, score_blocks
 from scnet.model.network import SCNet
 from scnet.model.saved import Model
 from scnet.ranks import ALONE, Ranks
 from scnet.runtime.backbone import folded
-from scnet.runtime.hardware import batch_length, inference_dtype, keep_freed_memory
+from scnet.runtime.hardware import batch_length, keep_freed_memory, without_overflow
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class Evaluator:
     def embed(self, network: SCNet, rows: np.ndarray) -> Tensor:
         """(len(rows), D), on the loader's device."""
         device, size = self.loader.device, self.loader.size
-        dtype, batch = inference_dtype(device), batch_length(size, device)
+        torch.cuda.empty_cache()  # so that what training has let go of counts as free
+        batch = min(self.ranks.collect(batch_length(size, device)))
         # Whole batches, dealt to the ranks in turn. An image has the same neighbours in its batch
         # on any number of ranks, and so the same rounding.
         padded = np.resize(rows, (-(-len(rows) // batch), batch))
@@ -49,7 +52,7 @@ class Evaluator:
         with progress("embedding", padded[mine].size) as update:
             batches = self.loader.batches(Order.plain(part, size) for part in padded[mine])
             for (images, masks, *_), out in zip(batches, features[mine], strict=True):
-                out.copy_(network.embed(images, masks, dtype))
+                out.copy_(without_overflow(partial(network.embed, images, masks), device))
                 update(advance=batch)
         return self.ranks.sum(features).flatten(0, 1)[: len(rows)]
 
@@ -85,6 +88,7 @@ def embed_test_set(
     return compare(query, gallery, rerank), test
 
 
+@explained("Evaluation")
 def evaluate(
     model: Model,
     store: Store,

@@ -8,6 +8,7 @@ import pyarrow as pa
 import torch
 
 from scnet.data.protocol import Protocol, Retrieval
+from scnet.device import explained
 from scnet.errors import UserError
 from scnet.evaluation.ranking import Scores, score
 from scnet.runtime.hardware import keep_freed_memory
@@ -31,6 +32,7 @@ def read_pairs(path: Path) -> dict[str, list[np.ndarray]]:
         raise UserError(f"{path} is not an .npz file of plain arrays: {error}") from None
 
 
+@explained("Scoring")
 def score_file(path: Path, device: torch.device, rerank: bool = False) -> Scores:
     keep_freed_memory()
     labels = read_pairs(path)

@@ -17,10 +17,13 @@ from torch.nn.functional import normalize
 from scnet.data.protocol import Candidates, Contest, Retrieval
 from scnet.errors import UserError
 from scnet.evaluation.products import dot_products
+from scnet.runtime.hardware import fit_in_memory
 
 RANKS = (1, 5, 10, 20)
 BLOCK_CELLS = 1 << 26
 """How many similarities are held at once."""
+BYTES_PER_CELL = 32
+"""On a GPU, whose sort also makes indices and scratch copies."""
 
 Similarities = Callable[[slice], Tensor]
 """Gives some queries' rows (B, G), which the caller may overwrite."""
@@ -75,7 +78,8 @@ def restrict(similarity: Tensor, rows: np.ndarray, contest: Contest) -> Tensor:
 
 def rank_queries(similarities: Similarities, retrieval: Retrieval) -> dict[str, np.ndarray]:
     """`rank_block`'s outcomes for all queries, in each setting where some have a match."""
-    block = max(1, BLOCK_CELLS // len(retrieval.gallery))
+    cells = fit_in_memory(BLOCK_CELLS, BYTES_PER_CELL, similarities(slice(0, 1)).device)
+    block = max(1, cells // len(retrieval.gallery))
     contests = list(retrieval.contests())
     outcomes: dict[str, list[Tensor]] = defaultdict(list)
     candidates_by_block = zip(*(retrieval.candidates(c, block) for c in contests), strict=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from scnet.config.schema import Device
-from scnet.device import pick_device
+from scnet.device import explained, pick_device
 from scnet.errors import UserError
 from scnet.files import check_free
 from scnet.inference.embedding import write_embeddings
@@ -21,6 +21,7 @@ from scnet.runtime.images import BadFileError
 class Embedder:
     """`scnet.load` makes one."""
 
+    @explained("Loading the model")
     def __init__(self, model: Model, device: Device = "auto") -> None:
         self.model, self.device = model.raw_stream(), pick_device(device)
         self.encoder = self.model.encoder().to(self.device)
@@ -29,6 +30,7 @@ class Embedder:
     def identity(self) -> str:
         return self.model.identity()
 
+    @explained("Embedding")
     def embed(self, images: Iterable[Picture]) -> np.ndarray:
         """(N, D) float32 unit vectors of paths, files' bytes or Pillow images, of any size."""
         if isinstance(images, Picture):
@@ -38,6 +40,7 @@ class Embedder:
         except BadFileError as error:
             raise UserError(f"{error}.") from None
 
+    @explained("Embedding")
     def embed_to_file(
         self, images: str | Path, out: str | Path, skip_bad: bool = False, overwrite: bool = False
     ) -> int:
@@ -45,6 +48,7 @@ class Embedder:
         check_free(Path(out), overwrite)
         return write_embeddings(self.encoder, self.identity, Path(images), Path(out), skip_bad)
 
+    @explained("Searching")
     def search(
         self, gallery: str | Path, queries: Iterable[Picture], top: int = 10
     ) -> list[list[Match]]:

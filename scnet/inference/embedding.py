@@ -56,11 +56,12 @@ def embedded(
 ) -> Iterator[tuple[list[int], np.ndarray]]:
     """Batches of rows, with their embeddings."""
     device, size = encoder.mean.device, encoder.size
-    ahead, groups = tee(iter(lambda: list(islice(rows, batch_length(size, device))), []))
+    length = batch_length(size, device)
+    ahead, groups = tee(iter(lambda: list(islice(rows, length)), []))
     orders = (Order.plain(np.array(group), size) for group in ahead)
     loader = Loader(source, size, False, device, like_pillow=True)
     for batch, group in zip(loader.batches(orders), groups, strict=True):
-        yield group, encoder(batch.images).cpu().numpy()
+        yield group, encoder.encode(batch.images).cpu().numpy()
 
 
 def from_store(encoder: Encoder, store: Store) -> Iterator[Rows]:

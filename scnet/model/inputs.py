@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d
+from torch.nn.functional import adaptive_avg_pool2d, pad
 
 from scnet.labels import CLOTHING, GARMENTS, PARTS, Label
 
@@ -21,11 +21,12 @@ class Inputs(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.tensor(mean) * 255)
         self.register_buffer("std", torch.tensor(std) * 255)
+        garment_of = {label: number for number, piece in enumerate(GARMENTS) for label in piece}
         tables = {
             "fill": ERASE_FILL,
             "kept": [[label not in CLOTHING] for label in Label],
             "parts": [[float(label in part) for part in PARTS.values()] for label in Label],
-            "garments": [[float(label in piece) for piece in GARMENTS] for label in Label],
+            "garments": [garment_of.get(label, len(GARMENTS)) for label in Label],
         }
         for name, values in tables.items():
             self.register_buffer(name, torch.tensor(values), persistent=False)
@@ -39,10 +40,13 @@ class Inputs(nn.Module):
 
         `paint` (N, G, 5) says for each garment: whether, with how much contrast, and which RGB.
         """
-        pixels, worn = images.flatten(1, 2).float(), self.garments[masks.flatten(1).int()]
-        old = worn.mT @ pixels / worn.sum(1)[..., None].clamp(min=1)
+        # Sums and look-ups, which fuse. As matrix products these would be 4 x 3 x H*W.
+        pixels, garment = images.flatten(1, 2).float(), self.garments[masks.flatten(1).int()]
+        worn = [(garment == number)[..., None] for number in range(len(GARMENTS))]
+        old = torch.stack([(pixels * w).sum(1) / w.sum(1).clamp(min=1) for w in worn], 1)
         chosen, contrast, colour = paint.split([1, 1, 3], -1)
-        change = worn @ (chosen * torch.cat([contrast - 1, colour - contrast * old], -1))
+        table = chosen * torch.cat([contrast - 1, colour - contrast * old], -1)
+        change = pad(table, (0, 0, 0, 1)).gather(1, garment[..., None].expand(-1, -1, 4))
         return (pixels * (1 + change[..., :1]) + change[..., 1:]).clamp(0, 255).view(images.shape)
 
     def normalise(self, images: Tensor) -> Tensor:

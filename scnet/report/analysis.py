@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from scnet.data.store import Store
 from scnet.evaluation.evaluate import embed_test_set
 from scnet.evaluation.ranking import RANKS, rank_queries
 from scnet.model.saved import Model
-from scnet.runtime.hardware import batch_length, inference_dtype
+from scnet.runtime.hardware import batch_length, without_overflow
 
 DRAWS = 1000
 CLOTHES_SAMPLE = 512
@@ -78,10 +79,12 @@ class Analysis:
         network, size = self.model.network, self.model.size
         parts = np.split(rows, range(0, len(rows), batch_length(size, self.device))[1:])
         loader = Loader(self.store, size, masks, self.device, like_pillow=True)
-        dtype = inference_dtype(self.device)
+
+        def raw_maps(images: Tensor, dtype: torch.dtype) -> Tensor:
+            return network.backbone_maps(["raw"], images, None, None, dtype)["raw"]
+
         for batch in loader.batches(Order.plain(part, size) for part in parts):
-            maps = network.backbone_maps(["raw"], batch.images, None, None, dtype)
-            yield maps["raw"], batch.masks
+            yield without_overflow(partial(raw_maps, batch.images), self.device), batch.masks
 
     @torch.no_grad()
     def maps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

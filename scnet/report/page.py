@@ -14,7 +14,7 @@ from PIL import Image
 from scnet.config import load_config
 from scnet.config.schema import Device
 from scnet.data.store import Store
-from scnet.device import pick_device
+from scnet.device import explained, pick_device
 from scnet.errors import UserError
 from scnet.evaluation.ranking import deciding_setting
 from scnet.files import check_free, write_text
@@ -119,6 +119,7 @@ class Page:
         return [int(query) for query in queries[precision.argsort()[:WORST]]]
 
 
+@explained("The report")
 def write_report(
     runs: Sequence[str | Path],
     out: Path,

@@ -11,6 +11,9 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from .cpu_conv import use_cpu_convs
 
+FOLDING_TOLERANCE = 5e-3
+"""Of the map's norm. A GPU's fp32 convolutions round their inputs to 1e-3."""
+
 
 def create_backbone(
     name: str, size: tuple[int, int], pretrained: bool = False, file: str | None = None
@@ -28,7 +31,8 @@ def create_backbone(
         if isinstance(module, nn.Conv2d):
             module.stride = (1, 1)
         elif isinstance(module, nn.AvgPool2d):
-            module.kernel_size = module.stride = 1
+            # A padded pool smooths, and keeps its window. An unpadded one only shrinks the map.
+            module.kernel_size, module.stride = module.kernel_size if module.padding else 1, 1
         elif hasattr(module, "filt"):  # an anti-aliasing blur
             module.stride = 1
     use_cpu_convs(backbone)
@@ -58,12 +62,23 @@ def pool(maps: Tensor, pooling: str) -> Tensor:
 
 
 def folded(backbone: nn.Module) -> nn.Module:
-    """A copy for inference, with a ResNet's BatchNorms each folded into a convolution."""
-    backbone = deepcopy(backbone).eval().requires_grad_(False)
-    # In a ResNet, modules run in the order in which they are declared.
-    for parent in list(backbone.modules()) if isinstance(backbone, timm.models.ResNet) else ():
+    """A copy for inference, with a ResNet's BatchNorms each folded into a convolution.
+
+    Folding takes modules to run in the order in which they are declared. If the folded copy gives
+    another map than the backbone does, the copy is left unfolded.
+    """
+    plain = deepcopy(backbone).eval().requires_grad_(False)
+    if not isinstance(plain, timm.models.ResNet):
+        return plain
+    fused = deepcopy(plain, {id(weight): weight for weight in plain.parameters()})
+    for parent in list(fused.modules()):
         for (first, conv), (second, norm) in pairwise(list(parent.named_children())):
             if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                 setattr(parent, first, fuse_conv_bn_eval(conv, norm))
-                setattr(parent, second, nn.Identity())
-    return backbone.to(memory_format=torch.channels_last)
+                # timm's BatchNormAct2d holds the activation that follows it.
+                setattr(parent, second, getattr(norm, "act", nn.Identity()))
+    probe = torch.randn(1, 32, 32, 3, generator=torch.Generator().manual_seed(0))
+    probe = probe.to(next(plain.parameters()).device)
+    expected, found = (feature_maps(each, probe, torch.float32) for each in (plain, fused))
+    same = (found - expected).norm() <= FOLDING_TOLERANCE * expected.norm()
+    return (fused if same else plain).to(memory_format=torch.channels_last)

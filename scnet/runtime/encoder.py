@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from .backbone import feature_maps, folded, pool
-from .hardware import batch_length, inference_dtype, keep_freed_memory
+from .hardware import batch_length, keep_freed_memory, without_overflow
 from .images import BadFileError, opened, read_file, upright_rgb
 
 Picture = str | Path | bytes | Image.Image
@@ -52,13 +53,17 @@ class Encoder(nn.Module):
             self.register_buffer(name, values)
         self.eval()
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         """uint8 RGB (N, H, W, 3) to unit vectors (N, D)."""
         normalised = (with_mirrors(images.float()) - self.mean) / self.std
-        maps = feature_maps(self.backbone, normalised, inference_dtype(images.device))
+        maps = feature_maps(self.backbone, normalised, dtype)
         return join_mirrors(pool(maps, self.pooling) * self.neck[0] + self.neck[1])
 
     @torch.no_grad()
+    def encode(self, images: Tensor) -> Tensor:
+        """`forward` in the fastest precision that gives finite values."""
+        return without_overflow(partial(self, images), images.device)
+
     def embed(self, pictures: Iterable[Picture]) -> np.ndarray:
         """(N, D) float32. A picture that cannot be read raises a BadFileError that names it."""
 
@@ -71,8 +76,8 @@ class Encoder(nn.Module):
                 raise BadFileError(f"{name} {error}") from None
 
         device, rest = self.mean.device, enumerate(pictures)
-        parts = [torch.empty(0, self.length, device=device)]
+        parts, length = [torch.empty(0, self.length)], batch_length(self.size, device)
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-            while batch := list(threads.map(read, islice(rest, batch_length(self.size, device)))):
-                parts.append(self(torch.from_numpy(np.stack(batch)).to(device)))
-        return torch.cat(parts).cpu().numpy()
+            while batch := list(threads.map(read, islice(rest, length))):
+                parts.append(self.encode(torch.from_numpy(np.stack(batch)).to(device)).cpu())
+        return torch.cat(parts).numpy()

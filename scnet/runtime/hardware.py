@@ -2,13 +2,18 @@
 
 import ctypes
 import platform
+from collections.abc import Callable
 
 import torch
+from torch import Tensor
 
 AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 """oneDNN, behind torch's convolutions, uses it on any CPU. MKL, behind `@`, does not on AMD's."""
 
 GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+BYTES_PER_PIXEL = 512
+"""An upper estimate of the GPU memory that embedding takes, for each pixel and its mirror."""
 
 
 def inference_dtype(device: torch.device) -> torch.dtype:
@@ -19,10 +24,31 @@ def inference_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native_bf16 else torch.float16
 
 
+def without_overflow(compute: Callable[[torch.dtype], Tensor], device: torch.device) -> Tensor:
+    """`compute` in the device's inference precision, and again in fp32 if that overflows."""
+    for dtype in dict.fromkeys([inference_dtype(device), torch.float32]):
+        if (result := compute(dtype)).isfinite().all():
+            return result
+    raise FloatingPointError("The model gives NaN or infinite values: its weights are unusable.")
+
+
+def fit_in_memory(most: int, bytes_each: int, device: torch.device) -> int:
+    """`most` items, halved until they take no more than half of a GPU's free memory.
+
+    Halving keeps the number, and with it the rounding, the same while free memory drifts.
+    """
+    if device.type == "cuda":
+        room = torch.cuda.mem_get_info(device)[0] // 2
+        while most > 1 and most * bytes_each > room:
+            most //= 2
+    return most
+
+
 def batch_length(size: tuple[int, int], device: torch.device) -> int:
-    """Enough images to fill a GPU, or few enough for a CPU's caches."""
-    pixels = 10_000_000 if device.type == "cuda" else 300_000
-    return max(1, min(pixels // (size[0] * size[1]), 256 if device.type == "cuda" else 64))
+    """Enough images to keep a GPU busy, or few enough for a CPU's caches."""
+    pixels = size[0] * size[1]
+    most = min(10_000_000 // pixels, 256) if device.type == "cuda" else min(300_000 // pixels, 64)
+    return fit_in_memory(max(1, most), pixels * BYTES_PER_PIXEL, device)
 
 
 def keep_freed_memory(all_of_it: bool = False) -> None:

@@ -11,6 +11,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file
 
 from .backbone import create_backbone
+from .cuda import gpu_problem
 from .encoder import Encoder
 from .images import BadFileError
 
@@ -33,6 +34,8 @@ class Served(PythonModel):
     _skip_type_hint_validation = True  # the signature is given, not inferred
 
     def load_context(self, context: Any) -> None:
+        if problem := gpu_problem():
+            raise RuntimeError(f"{problem}\nTo serve on the CPU, set CUDA_VISIBLE_DEVICES=-1.")
         device = "cuda" if torch.cuda.is_available() else "cpu"
         self.encoder = load_encoder(context.artifacts["weights"]).to(device)
 

@@ -12,6 +12,7 @@ from scnet.history import History
 from scnet.sweep.spec import Changes
 from scnet.sweep.trial import Trial
 from scnet.tracking.runs import brief
+from scnet.tracking.uri import sqlite_file
 from scnet.training import folder
 
 STATUS = {"finished": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
@@ -47,9 +48,10 @@ class Parent:
                 self.mirror.close("KILLED" if kind is KeyboardInterrupt else "FAILED", [])
                 self.mirror.end_children("KILLED")
 
-    def for_children(self) -> Changes:
-        if not self.mirror:
-            return {}
+    def for_children(self, remote: bool) -> Changes:
+        """Several nodes cannot safely write one SQLite file, so `conclude` sends their trials."""
+        if not self.mirror or (remote and sqlite_file(self.mirror.client.tracking_uri)):
+            return {"tracking.uri": None}
         return {
             "tracking.uri": self.mirror.client.tracking_uri,
             "tracking.parent": self.mirror.mlflow_id,
@@ -71,7 +73,7 @@ class Parent:
                 if known.get(trial.folder.name) != status:
                     header = folder.read_header(trial.folder)
                     config = load_config(trial.folder / folder.CONFIG) if header else trial.config
-                    config = replace(config, tracking=replace(trial.config.tracking, parent=parent))
+                    config = replace(config, tracking=replace(self.config.tracking, parent=parent))
                     run_id = header["id"] if header else f"{self.sweep_id}-{trial.folder.name}"
                     child = Mirror(
                         config, run_id, self.fingerprint, History(trial.folder / folder.HISTORY)

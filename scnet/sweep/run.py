@@ -117,10 +117,14 @@ def run_sweep(
         raise UserError("`--nproc` and `--cpus` must be 1 or more, and `--gpus` between 0 and 1.")
     if nproc > 1 and gpus not in (None, 0, 1):
         raise UserError("The ranks of one trial cannot share a GPU. Leave `--gpus` out.")
+    if gpus == 0 and sweep.config.train.device == "cuda":
+        raise UserError("`--gpus 0` trains on CPUs. Leave it out, or `--train.device cuda`.")
     sweep = settle(sweep, nproc, out)
 
     with claim(out, sweep) as sweep_id, Parent(sweep.config, sweep_id, out) as parent:
-        sweep = replace(sweep, config=sweep.changed(parent.for_children()))
+        sweep = replace(
+            sweep, config=sweep.changed(parent.for_children(remote=address is not None))
+        )
         with ExitStack() as session:
             runner = Runner(out, total, nproc, cpus, gpus, address, sweep.config, session)
             if sweep.search:

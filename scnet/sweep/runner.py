@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from scnet.config import Config
 from scnet.console import say, warn
+from scnet.device import pick_device
 from scnet.sweep.ray_session import ray_session
 from scnet.sweep.trial import LOG, OUTCOME, Outcome, Trial
 
@@ -30,6 +31,9 @@ class Runner:
 
     @cached_property
     def shape(self) -> "Shape":
+        device = self.config.train.device
+        if self.address is None and self.gpus is None:
+            pick_device(device)  # refuses a GPU that cannot be used, which Ray might not list
         self.session.enter_context(ray_session(self.address, self.out))
         self.session.callback(shutil.rmtree, self.out / "ray", ignore_errors=True)
         (self.out / "ray").mkdir(exist_ok=True)
@@ -37,7 +41,6 @@ class Runner:
 
         from scnet.sweep.scheduling import fit_shape
 
-        device = self.config.train.device
         wanted = device == "cuda" or (device == "auto" and "GPU" in ray.cluster_resources())
         shape = fit_shape(
             self.total, self.ranks, self.cpus, float(wanted) if self.gpus is None else self.gpus

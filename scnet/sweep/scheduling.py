@@ -3,7 +3,7 @@
 import logging
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from scnet.device import release_memory
 from scnet.errors import UserError
 from scnet.sweep.trial import Trial
+from scnet.tracking.uri import credentials
 from scnet.training.launch import Placement
 
 
@@ -70,12 +71,23 @@ def run_rank(trial: Trial, shape: Shape, meeting: Path) -> None:
 
     torch.set_num_threads(shape.cpus)
     rank = ray.train.get_context().get_world_rank()
-    trial.run(Placement(rank, shape.ranks, get_device().index or 0, meeting.as_uri()))
+    trial.run(
+        Placement(
+            rank,
+            shape.ranks,
+            get_device().index or 0,
+            meeting.as_uri(),
+            ray.util.get_node_ip_address(),
+        )
+    )
 
 
 def run_trial(trial: Trial, shape: Shape, scratch: Path) -> None:
     if not scratch.exists():
         raise UserError(f"This node cannot see {scratch}. `--out` must be on a shared file system.")
+    if not shape.gpus:  # Ray leaves a node's GPUs visible to a task that asked for none
+        config = replace(trial.config, train=replace(trial.config.train, device="cpu"))
+        trial = replace(trial, config=config)
     if shape.ranks == 1:
         torch.set_num_threads(shape.cpus)
         trial.run(Placement())
@@ -112,8 +124,9 @@ def run_trials(
 ) -> None:
     """`make` is called on the worker, when a trial's turn has come. `on_end` is called here."""
 
-    def trainable(choice: dict[str, int]) -> dict[str, bool]:
-        run_trial(make(choice["number"]), shape, scratch)
+    def trainable(choice: dict[str, int], job: Any) -> dict[str, bool]:
+        make, environment = job
+        run_trial(replace(make(choice["number"]), environment=environment), shape, scratch)
         return {"done": True}
 
     # With several ranks, Ray Train's workers hold the resources, and the trial only waits for them.
@@ -121,8 +134,10 @@ def run_trials(
         {"CPU": shape.cpus, "GPU": shape.gpus} if shape.ranks == 1 else {"CPU": 0, "memory": 1e6}
     )
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    # Parameters stay in Ray's memory. A closure would be saved, and a runtime_env logged.
+    with_job = tune.with_parameters(trainable, job=(make, credentials()))
     tune.Tuner(
-        tune.with_resources(trainable, tune.PlacementGroupFactory([needs])),
+        tune.with_resources(with_job, tune.PlacementGroupFactory([needs])),
         param_space={"number": tune.grid_search(list(numbers))},
         # A worker that is used again has imported torch already.
         tune_config=tune.TuneConfig(max_concurrent_trials=shape.at_once, reuse_actors=True),

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import traceback
 from contextlib import redirect_stderr
@@ -40,6 +41,8 @@ class Trial:
     config: Config
     folder: Path
     watch: Watcher | None = None
+    environment: dict[str, str] = field(default_factory=dict, repr=False)
+    """Variables for the worker, where it has none of that name."""
 
     def outcome(self) -> Outcome | None:
         """None until it has ended, at the step where this config ends."""
@@ -58,6 +61,7 @@ class Trial:
 
     def run(self, placement: Placement) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
+        os.environ |= self.environment | os.environ
         pruned = False
 
         def watch(step: int, values: dict[str, float]) -> bool:

@@ -1,9 +1,7 @@
 """Reaching a tracking store: a server, or an SQLite file."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -11,20 +9,10 @@ from mlflow.exceptions import MlflowException
 
 from scnet.config.sources import without_password
 from scnet.errors import UserError
+from scnet.tracking.uri import resolve_uri, sqlite_file
 
 TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}
 """Has MLflow's pages open on runs, and not on traces."""
-SQLITE = "sqlite:///"
-
-
-def resolve_uri(uri: str) -> str:
-    if uri == "auto":
-        uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}mlflow.db"
-    return f"{SQLITE}{database.absolute()}" if (database := sqlite_file(uri)) else uri
-
-
-def sqlite_file(uri: str) -> Path | None:
-    return Path(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else None
 
 
 def connect(uri: str) -> MlflowClient:

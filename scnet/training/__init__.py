@@ -1,15 +1,16 @@
 """The training loop, its engines, checkpoints and run folder."""
 
 import signal
+from collections.abc import Callable
 from functools import partial
 from math import gcd
 from pathlib import Path
 
 from scnet.config import Config
 from scnet.config.rules import check
-from scnet.errors import UserError
+from scnet.errors import StoppedError, UserError
 from scnet.history import Watcher
-from scnet.training.launch import Placement, on_local_ranks
+from scnet.training.launch import Placement, Result, on_local_ranks
 from scnet.training.signals import StopRequest, handling
 
 Metrics = dict[str, dict[str, dict[str, float]]]
@@ -18,11 +19,14 @@ Metrics = dict[str, dict[str, dict[str, float]]]
 
 def train(config: Config, out: str | Path, nproc: int = 1) -> Metrics:
     """What `scnet train` does: on `nproc` new ranks, or as the rank that a launcher started."""
+    return on_ranks(partial(train_rank, config, Path(out)), config, nproc)
+
+
+def on_ranks(work: Callable[[Placement], Result], config: Config, nproc: int) -> Result:
     if nproc < 1:
         raise UserError(f"`--nproc` is {nproc}, but must be 1 or more.")
     placement = Placement.from_launcher()
     check_divides(check(config), max(nproc, placement.size))
-    work = partial(train_rank, config, Path(out))
     return on_local_ranks(nproc, work) if nproc > 1 else work(placement)
 
 
@@ -35,6 +39,8 @@ def train_rank(
         from scnet.training.cluster import join
         from scnet.training.run import Run
 
+        if stop.made and placement.size > 1:  # the others may be gone, and would be waited for
+            raise StoppedError("Stopped before the ranks met. The same command resumes.")
         with join(config.train, placement) as ranks:
             return Run(config, out, ranks).carry_out(stop, watch)
 

@@ -1,6 +1,7 @@
 """Joining the other ranks of a job, under any launcher, and noticing when one is gone."""
 
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -18,7 +19,9 @@ from scnet.console import console
 from scnet.device import pick_device
 from scnet.errors import LostRankError, ScnetError, UserError
 from scnet.ranks import ALONE, Ranks
+from scnet.training.interface import pick_interface
 from scnet.training.launch import LOOPBACK, Placement
+from scnet.training.signals import handling
 
 BEAT = 0.25
 GRACE = 5
@@ -91,6 +94,15 @@ def take_gpu(placement: Placement) -> None:
     torch.cuda.set_device(placement.local_rank % count)
 
 
+def meet(backend: str, placement: Placement, timeout: timedelta) -> None:
+    rank, size = placement.rank, placement.size
+    store, *_ = next(dist.rendezvous(placement.meeting, rank, size, timeout=timeout))
+    store.set_timeout(timeout)
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", pick_interface(store, placement))
+    store = dist.PrefixStore("scnet", store)
+    dist.init_process_group(backend, timeout=timeout, world_size=size, rank=rank, store=store)
+
+
 @contextmanager
 def join(config: TrainConfig, placement: Placement) -> Iterator[Ranks]:
     gpu = pick_device(config.device).type == "cuda"
@@ -113,12 +125,12 @@ def join(config: TrainConfig, placement: Placement) -> Iterator[Ranks]:
     timeout = timedelta(seconds=config.timeout)
     patience = max(PATIENCE * timeout, timedelta(seconds=LEAST_PATIENCE))
     try:
-        dist.init_process_group(
-            backend, placement.meeting, patience, placement.size, placement.rank
-        )
-        ranks = Ranks(placement.rank, placement.size, dist.new_group(None, patience, "gloo"))
-        pulse = Pulse(dist.new_group(None, timeout, "gloo"), config.timeout)
-    except (RuntimeError, ValueError) as error:
+        # Python runs no handler while torch waits for the others, and nothing needs saving yet.
+        with handling(signal.SIG_DFL, signal.SIGTERM, signal.SIGINT):
+            meet(backend, placement, patience)
+            ranks = Ranks(placement.rank, placement.size, dist.new_group(None, patience, "gloo"))
+            pulse = Pulse(dist.new_group(None, timeout, "gloo"), config.timeout)
+    except (RuntimeError, ValueError, OSError) as error:
         raise ScnetError(
             f"The {placement.size} ranks could not meet: {str(error).splitlines()[0]}\n"
             "Check MASTER_ADDR, MASTER_PORT and GLOO_SOCKET_IFNAME, and that all ranks started."

@@ -9,13 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from scnet.config import Config
+from scnet.data.loader import Batch
 from scnet.errors import UserError, require_extra
 from scnet.model.objective import Objective
 from scnet.tensors import Tensors
 from scnet.training.engine import MOMENTS, Engine
 
 BUCKET = 10_000_000
-"""Values in a message. DeepSpeed's own 5e8 is more than the model, so nothing would overlap."""
+"""Values in a message. DeepSpeed's own 5e8 would take a buffer of 2 GB."""
 
 
 def deepspeed_config(config: Config, ranks: int) -> dict[str, Any]:
@@ -25,7 +26,12 @@ def deepspeed_config(config: Config, ranks: int) -> dict[str, Any]:
     stage, offload = config.train.zero_stage, config.train.offload
     zero: dict[str, Any] = {"stage": stage}
     if stage:
-        zero |= {"reduce_bucket_size": BUCKET, "overlap_comm": True}
+        zero |= {
+            "reduce_bucket_size": BUCKET,
+            # It makes the host wait, and a compiled backward pass leaves nothing to overlap with.
+            "overlap_comm": False,
+            "parameter_alignment": True,  # Triton's kernels copy any weight that is off 16 bytes
+        }
         # The norm serves clipping alone, and reading it makes the host wait. Offload insists on it.
         zero |= (
             {"offload_optimizer": {"device": "cpu"}} if offload else {"compute_grad_norm": False}
@@ -35,6 +41,7 @@ def deepspeed_config(config: Config, ranks: int) -> dict[str, Any]:
         "gradient_accumulation_steps": 1,
         "gradient_clipping": 0.0,  # the default is 1
         "zero_optimization": zero,
+        "timers": {"throughput": {"enabled": False}},  # it makes the host wait twice a step
         "zero_force_ds_cpu_optimizer": False,
     }
 
@@ -47,8 +54,9 @@ def import_deepspeed(device: torch.device) -> Any:
     warnings.filterwarnings("ignore", ".*all_gather_into_tensor", FutureWarning)  # its own call
     import deepspeed
 
-    # On a CPU it would spend a minute compiling an extension that serves inference alone.
-    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    # scnet uses none of its extensions. Reading this table would probe them all, with warnings on
+    # stdout, and on a CPU it would then spend a minute compiling one.
+    vars(deepspeed.ops).setdefault("__compatible_ops__", {})["deepspeed_shm_comm"] = False
     return deepspeed
 
 
@@ -75,6 +83,9 @@ class DeepSpeedEngine(Engine):
             zeros = {key: torch.zeros_like(shard) for key in MOMENTS}
             self.optimizer.state[shard] = zeros | {"step": shard.new_zeros(())}
         return self.runtime
+
+    def local_losses(self, batch: Batch) -> dict[str, Tensor]:
+        return self.module.forward(*batch)  # past DeepSpeed's hooks
 
     def descend(self, loss: Tensor) -> None:
         self.runtime.backward(loss)

@@ -3,7 +3,8 @@
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -29,6 +30,17 @@ def tune_backends(device: torch.device, deterministic: bool) -> None:
     torch.backends.cudnn.benchmark = not deterministic
 
 
+@contextmanager
+def preserving(tensors: Iterable[Tensor], where: str | None = None) -> Iterator[None]:
+    """Puts the tensors' values back after the block. `where` is the device for the copies."""
+    pairs = [(t, t.detach().to(where or t.device, copy=True)) for t in tensors]
+    try:
+        yield
+    finally:
+        for tensor, values in pairs:
+            tensor.detach().copy_(values)
+
+
 def parameter_groups(
     parameters: dict[str, nn.Parameter], recipe: OptimizerConfig
 ) -> list[dict[str, Any]]:
@@ -47,7 +59,6 @@ class Engine:
     """Its state has the same names and shapes on any engine and any number of ranks."""
 
     def __init__(self, objective: Objective, config: Config, device: torch.device) -> None:
-        gpu = device.type == "cuda"
         tune_backends(device, config.train.deterministic)
         self.network = objective.to(device).train().network
         self.parameters = {n: p for n, p in self.network.named_parameters() if p.requires_grad}
@@ -55,13 +66,23 @@ class Engine:
             parameter_groups(self.parameters, config.optimizer), fused=True
         )
         self.scaler = torch.amp.GradScaler(device.type, enabled=objective.dtype == torch.float16)
-        self.compiled = gpu if config.train.compile is None else config.train.compile
-        if self.compiled:
-            torch.compiler.reset()  # or a process that trains many models would hit the limit
-            objective.compile(
-                fullgraph=True, dynamic=False, mode="reduce-overhead" if gpu else None
-            )
+        self.module, self.device, self.compiled = objective, device, False
+        self.recomputes = config.model.checkpointing
         self.objective = self.distribute(objective, config)
+
+    def compile(self) -> None:
+        """Compiles `forward`, and not the hooks that an engine puts around it."""
+        torch.compiler.reset()  # or a process that trains many models would hit the limit
+        mode = "reduce-overhead" if self.device.type == "cuda" else None
+        vars(self.module)["forward"] = torch.compile(
+            self.module.forward, fullgraph=True, dynamic=False, mode=mode
+        )
+        self.compiled = True
+
+    def uncompile(self) -> None:
+        vars(self.module).pop("forward", None)
+        torch.compiler.reset()  # frees the CUDA graphs' memory
+        self.compiled = False
 
     def distribute(self, objective: Objective, config: Config) -> nn.Module:
         if objective.ranks.size == 1:
@@ -79,8 +100,15 @@ class Engine:
         if self.compiled:
             torch.compiler.cudagraph_mark_step_begin()
         losses = self.objective(*batch)
-        self.descend(losses["total"])
+        # An eager backward pass that computes activations again also updates BatchNorm again.
+        with preserving(self.module.buffers() if self.recomputes and not self.compiled else ()):
+            self.descend(losses["total"])
         return losses
+
+    def local_losses(self, batch: Batch) -> dict[str, Tensor]:
+        """The step's forward pass, for gradients that are neither exchanged nor applied."""
+        with getattr(self.objective, "no_sync", nullcontext)():
+            return self.objective(*batch)
 
     def descend(self, loss: Tensor) -> None:
         self.scaler.scale(loss).backward()

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from itertools import chain, repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Thread, Timer
+from threading import Event, Thread, Timer
 from typing import TypeVar, cast
 
-from scnet.errors import LostRankError, UserError
+from scnet.errors import LostRankError, StoppedError, UserError
 from scnet.training.signals import handling
 
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
@@ -34,12 +34,19 @@ class Placement:
     size: int = 1
     local_rank: int = 0
     meeting: str = "env://"
+    host: str = "127.0.0.1"
+    """An address on the network over which the ranks talk."""
 
     @classmethod
     def from_launcher(cls) -> "Placement":
         for rank, size, local_rank in LAUNCHERS:
             if rank in os.environ and size in os.environ:
-                return cls(*(int(os.environ.get(name, 0)) for name in (rank, size, local_rank)))  # type: ignore[arg-type]
+                return cls(
+                    int(os.environ[rank]),
+                    int(os.environ[size]),
+                    int(os.environ.get(local_rank, 0)),
+                    host=os.environ.get("MASTER_ADDR", cls.host),
+                )
         return cls()
 
 
@@ -64,12 +71,14 @@ def on_local_ranks(count: int, work: Callable[[Placement], Result]) -> Result:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     spawn, others = multiprocessing.get_context("spawn"), set(multiprocessing.active_children())
     answers = chain([signal.SIGTERM], repeat(signal.SIGKILL))
+    signalled = Event()
 
     def send(number: int) -> None:
         for rank in set(multiprocessing.active_children()) - others:
             os.kill(cast(int, rank.pid), number)
 
     def pass_on(number: int, frame: object) -> None:
+        signalled.set()
         send(next(answers) if number == signal.SIGINT else signal.SIGTERM)
 
     # A rank that is frozen, or waits to meet one that has failed, would never end by itself.
@@ -87,6 +96,8 @@ def on_local_ranks(count: int, work: Callable[[Placement], Result]) -> Result:
     errors = [error for job in jobs if (error := job.exception())]
     if causes := [e for e in errors if not isinstance(e, LostRankError | BrokenProcessPool)]:
         raise causes[0]
+    if errors and signalled.is_set():
+        raise StoppedError("Stopped. The same command resumes from the last checkpoint.")
     if errors:
         raise LostRankError("A rank has died. The same command resumes from the last checkpoint.")
     return jobs[0].result()

@@ -33,12 +33,14 @@ class Loop:
             if (schedule.logs(step) or stopping) and (bad_step := monitor.log(step)):
                 cause = f"The loss is not finite at step {bad_step}; try a lower optimizer.lr."
                 self.give_up(ScnetError, cause)
-            if schedule.validates(step):
-                self.selection.validate(step)
-            if schedule.saves(step) or stopping:
+            # Saving comes first, so that a validation that fails costs no training.
+            validates = schedule.validates(step) and self.selection.split
+            if schedule.saves(step) or validates or stopping:
                 self.save(step)
             if stopping:
                 self.give_up(StoppedError, f"Stopped at step {step}. The same command resumes.")
+            if validates:
+                self.selection.validate(step)
         with self.ranks.together():
             self.checkpoints.wait()
 

@@ -11,13 +11,14 @@ from pathlib import Path
 import torch
 
 from scnet.config import Config
-from scnet.console import progress, say
+from scnet.console import progress, say, warn
 from scnet.data.ahead import map_ahead
+from scnet.data.check_decoder import decoder_failure
 from scnet.data.loader import Batch, Loader, pick_decoder
 from scnet.data.plan import Plan
 from scnet.data.splits import make_splits, require_masks
 from scnet.data.store import Store
-from scnet.device import device_name, pick_device, training_dtype
+from scnet.device import device_name, explained, pick_device, training_dtype
 from scnet.errors import UserError
 from scnet.evaluation.evaluate import Evaluator
 from scnet.evaluation.ranking import Scores
@@ -31,6 +32,7 @@ from scnet.ranks import ALONE, Ranks
 from scnet.tracking.runs import tracked
 from scnet.training import folder
 from scnet.training.agreement import check_agreement
+from scnet.training.check_step import compile_and_check
 from scnet.training.checkpoints import Checkpoint, Checkpoints
 from scnet.training.cluster import last_words
 from scnet.training.deepspeed_engine import DeepSpeedEngine
@@ -43,6 +45,10 @@ from scnet.training.signals import StopRequest, handling
 from scnet.training.start import first_network
 
 ENGINES = {"ddp": Engine, "deepspeed": DeepSpeedEngine}
+COMPILED_ON = {"cuda"}
+SAVE_MEMORY = (
+    "Give `--model.checkpointing true`, more ranks or, in a new run, a smaller batch or size."
+)
 OWN_STATISTICS_FROM = 32
 """With this many samples, a rank's own BatchNorm statistics are as good as the paper's."""
 PLANNED_AHEAD = 16
@@ -72,13 +78,46 @@ class Run:
         self.device = pick_device(config.train.device)
         masks, decoder = config.trains_on_masks, pick_decoder(data.decoder)
         self.loader = Loader(self.store, config.size, masks, self.device, decoder, data.workers)
-        self.evaluator = Evaluator(
-            replace(self.loader, masks=config.model.tests_on_masks, like_pillow=True), self.ranks
-        )
         if masks:
             require_masks(self.splits.train, "SCNet and recolouring need human-parsing masks")
         for split in filter(None, [self.splits.val, self.splits.test]):
             self.evaluator.require_inputs(split)
+
+    @property
+    def evaluator(self) -> Evaluator:
+        masks = self.config.model.tests_on_masks
+        return Evaluator(replace(self.loader, masks=masks, like_pillow=True), self.ranks)
+
+    def check_decoder(self) -> str | None:
+        """Gives DALI up if it decodes the first batch wrongly. Returns why, if so."""
+        if self.loader.decoder != "dali":
+            return None
+        with self.ranks.together():
+            order = self.plan[0][self.ranks.part(self.config.batch.size)]
+            failure = decoder_failure(self.loader, order)
+        if failure := self.ranks.first(failure):
+            self.fall_back(
+                failure, "data.decoder", "torchvision", self.config.data.decoder != "auto"
+            )
+            self.loader = replace(self.loader, decoder="torchvision")
+        return failure
+
+    def compile(self, engine: Engine) -> str | None:
+        """Compiles the step where that is wanted, unless it goes wrong. Returns why, if so."""
+        asked = self.config.train.compile
+        if not (self.device.type in COMPILED_ON if asked is None else asked):
+            return None
+        say("compiling the step, and checking it against the eager one")
+        (batch,) = self.batches(0, 1)
+        if failure := compile_and_check(engine, batch, self.ranks):
+            self.fall_back(failure, "train.compile", "false", bool(asked))
+        return failure
+
+    def fall_back(self, failure: str, key: str, plain: str, asked_by_name: bool) -> None:
+        with self.ranks.together():
+            if asked_by_name:
+                raise UserError(f"Nothing was trained: {failure}. Give `--{key} {plain}`.")
+        warn(f"{failure}. Going on as with `--{key} {plain}`, which is slower.")
 
     def batches(self, first: int, end: int) -> Generator[Batch, None, None]:
         """This rank's slice of the batches that follow `first` steps."""
@@ -137,6 +176,8 @@ class Run:
         say(f"resuming from step {checkpoint.step}")
         loop.engine.load(checkpoint.tensors, *self.batches(0, 1))
         loop.selection.best = checkpoint.best
+        if self.schedule.validates(checkpoint.step):  # it was saved before that validation
+            loop.selection.validate(checkpoint.step)
         return checkpoint.step
 
     def conclude(self, selection: Selection, step: int) -> dict[str, Scores]:
@@ -160,6 +201,7 @@ class Run:
             write_text(self.out / folder.METRICS, json.dumps(metrics, indent=2))
         return metrics
 
+    @explained("Training", SAVE_MEMORY)
     def carry_out(self, stop: StopRequest, watch: Watcher | None = None) -> dict[str, Scores]:
         def record(step: int, values: dict[str, float]) -> None:
             if self.ranks.leads:
@@ -167,7 +209,9 @@ class Run:
                 if watch and watch(step, values):
                     stop.made = True
 
+        self.check_decoder()
         engine, last = self.build_engine(), self.schedule.last_step
+        self.compile(engine)
         selection = Selection(engine.network, self.splits.val, self.evaluator, record)
         loop = Loop(engine, self.schedule, selection, self.checkpoints, self.ranks, stop)
         with ExitStack() as holding:
@@ -178,4 +222,6 @@ class Run:
                 handling(stop, signal.SIGINT),
             ):
                 loop.fit(batches, done, Monitor(self.schedule, self.ranks, record, update_bar))
+            if engine.compiled:
+                engine.uncompile()  # the test set gets the memory that `scnet evaluate` would have
             return self.conclude(selection, max(done, last))

@@ -5,12 +5,17 @@ from dataclasses import dataclass
 from scnet.config import flatten
 from scnet.console import say
 from scnet.data.protocol import Retrieval
+from scnet.device import explained
 from scnet.evaluation.evaluate import Evaluator
 from scnet.evaluation.ranking import Scores, deciding_setting
 from scnet.history import Recorder
 from scnet.model.network import SCNet
 from scnet.tensors import snapshot
 from scnet.training.checkpoints import Best
+
+SAVE_MEMORY = (
+    "The run is saved. Resume it with `--train.compile false`, which keeps no memory between steps."
+)
 
 
 def deciding_metric(record: dict[str, float]) -> str | None:
@@ -36,7 +41,8 @@ class Selection:
     def validate(self, step: int) -> None:
         if self.split is None:
             return
-        scores = self.evaluator(self.network, self.split)
+        with explained("Validation", SAVE_MEMORY):
+            scores = self.evaluator(self.network, self.split)
         self.record(step, metric_names("val", scores))
         setting = deciding_setting(scores)
         improved = not self.best or scores[setting]["map"] > self.best.scores[setting]["map"]

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 
 @contextmanager
-def handling(handler: Callable[..., None], *numbers: signal.Signals) -> Iterator[None]:
+def handling(
+    handler: Callable[..., None] | signal.Handlers, *numbers: signal.Signals
+) -> Iterator[None]:
     """Python lets the main thread alone handle signals, so in any other this does nothing."""
     main = threading.current_thread() is threading.main_thread()
     before = {number: signal.signal(number, handler) for number in numbers if main}

@@ -80,22 +80,6 @@ def test_gradients_and_updates_are_the_same_on_any_ranks_and_engine(tiny, traine
         assert resumed["adam.step"] == 13
 
 
-def traced_losses(config, placement):
-    with join(config.train, placement) as ranks:
-        run = Run(config, Path("unused"), ranks)
-        objective, (batch,) = run.build_engine().objective.module, run.batches(0, 1)
-        results = []
-        for step in objective, torch.compile(objective, fullgraph=True, backend="aot_eager"):
-            total = step(*batch)["total"]
-            results.append([total.detach(), *torch.autograd.grad(total, [*objective.parameters()])])
-        torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
-        return len(results[0])
-
-
-def test_the_step_is_one_graph_with_its_collectives_in_it(tiny):
-    assert on_local_ranks(2, partial(traced_losses, tiny(FP32))) > 20
-
-
 @pytest.fixture
 def launch(confined):
     """Launchers listen on every interface, and ask the name server who has called."""
@@ -188,7 +172,7 @@ def test_doctor_under_torchrun_sees_the_ranks_and_the_store(store, launch):
     )
     assert result.returncode == 0, result.stderr
     assert "2 of 2 reach each other" in result.stdout and store.fingerprint in result.stdout
-    assert result.stdout.count("decodes on the CPU") == 2
+    assert "dali decodes on the CPU" in result.stdout and "samples/s" in result.stdout
 
 
 def test_doctor_fails_on_a_store_that_is_not_there(scnet):

@@ -148,6 +148,7 @@ def test_fp16_resumes_with_its_loss_scale(tiny, tmp_path):
 def test_the_tuned_step_never_makes_the_host_wait(tiny, tmp_path, precision):
     run = Run(tiny({"train.device": "cuda", "train.precision": precision}), tmp_path)
     engine, totals = run.build_engine(), []
+    assert run.compile(engine) is None and engine.compiled
     try:
         for step, batch in enumerate(run.loader.batches(run.plan[0] for _ in range(30))):
             torch.cuda.set_sync_debug_mode("error" if step > 4 else "default")

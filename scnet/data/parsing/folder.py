@@ -16,15 +16,18 @@ from scnet.data.layouts.records import Problem, stem
 from scnet.data.listing import list_images
 from scnet.data.parsing import huggingface, schp
 from scnet.data.parsing.parser import Parser
-from scnet.device import device_name, pick_device
+from scnet.device import device_name, explained, pick_device
 from scnet.errors import UserError, listing
 from scnet.files import Format, atomic, write_text
 from scnet.labels import COLOURS
+from scnet.runtime.hardware import fit_in_memory
 from scnet.runtime.images import BadFileError, opened, read_file, upright_rgb
 
 FORMAT = Format("scnet-masks", 1)
 HEADER = "masks.json"
 BATCH = {"cpu": 8, "cuda": 32}
+BYTES_PER_IMAGE = 300 << 20
+"""An estimate of the GPU memory that SegFormer-B2 takes at 512x512."""
 
 
 def check_folder(out: Path, header: dict[str, str]) -> None:
@@ -75,6 +78,7 @@ def run(parser: Parser, jobs: list[tuple[Path, Path]], batch: int) -> dict[Path,
     return failures
 
 
+@explained("Parsing")
 def parse_files(
     root: Path, paths: list[str], out: Path, parser: str, device: Device = "auto"
 ) -> tuple[dict[str, str], list[Problem]]:
@@ -102,7 +106,7 @@ def parse_files(
         say(f"parsing {len(jobs):,} images with {parser} on {device_name(where)}, into {out}")
         loaded = (schp if parser.lower().endswith(".onnx") else huggingface).load(parser, where)
         write_text(out / HEADER, FORMAT.dumps(header))
-        failures = run(loaded, jobs, BATCH[where.type])
+        failures = run(loaded, jobs, fit_in_memory(BATCH[where.type], BYTES_PER_IMAGE, where))
     problems = [
         Problem(path, failures[image]) for path, image in images.items() if image in failures
     ]

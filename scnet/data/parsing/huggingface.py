@@ -1,5 +1,7 @@
 """Semantic-segmentation models in Hugging Face's format. No pickle or remote code is run."""
 
+from functools import partial
+
 import torch
 from PIL import Image
 from torch import Tensor
@@ -7,7 +9,7 @@ from torch import Tensor
 from scnet.data.parsing.names import table_by_name
 from scnet.data.parsing.parser import Parser
 from scnet.errors import UserError, require_extra
-from scnet.runtime.hardware import inference_dtype
+from scnet.runtime.hardware import without_overflow
 
 
 def load(name: str, device: torch.device) -> Parser:
@@ -34,13 +36,15 @@ def load(name: str, device: torch.device) -> Parser:
         raise UserError(f"The parser {name} lacks weights, such as {min(report['missing_keys'])}.")
     names = model.config.id2label
     model.to(device, memory_format=torch.channels_last).eval()
-    dtype = inference_dtype(device)
 
     def preprocess(image: Image.Image) -> Tensor:
         return processor(image, return_tensors="pt")["pixel_values"][0]
 
-    def logits(batch: Tensor) -> Tensor:
+    def forward(batch: Tensor, dtype: torch.dtype) -> Tensor:
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
             return model(pixel_values=batch.to(device, memory_format=torch.channels_last)).logits
+
+    def logits(batch: Tensor) -> Tensor:
+        return without_overflow(partial(forward, batch), device)
 
     return Parser(preprocess, logits, table_by_name([names[i] for i in sorted(names)], name))
