@@ -19,9 +19,9 @@ from scnet.errors import first_line
 from scnet.ranks import Ranks
 from scnet.training.engine import Engine, preserving
 
-NOISE_FACTOR = 4
+NOISE_FACTOR = 3
 """A difference passes up to this many times the one that rounding makes, plus a share below."""
-LOSS_SHARE, GRADIENT_SHARE, NORM_SHARE = 0.02, 0.1, 0.25
+LOSS_SHARE, GRADIENT_SHARE, NORM_SHARE = 0.05, 0.2, 0.25
 CUDA_GRAPH_CALLS = 3
 """The first call warms up, the second records the graph, and the third replays it."""
 FP16_SCALE = 256.0

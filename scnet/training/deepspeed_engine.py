@@ -57,6 +57,8 @@ def import_deepspeed(device: torch.device) -> Any:
     # scnet uses none of its extensions. Reading this table would probe them all, with warnings on
     # stdout, and on a CPU it would then spend a minute compiling one.
     vars(deepspeed.ops).setdefault("__compatible_ops__", {})["deepspeed_shm_comm"] = False
+    # It would reuse the process group of an earlier run in this process, which is gone.
+    deepspeed.utils.groups._WORLD_GROUP = None
     return deepspeed
 
 

@@ -145,3 +145,32 @@ def test_a_trial_spans_two_workers(sweep, tmp_path):
     (row,) = finish(job, tmp_path)
     (log,) = tmp_path.glob("out/trials/*/log.txt")
     assert row["seeds"] == "1" and "2 deepspeed ranks of 4 samples" in log.read_text()
+
+
+ON_A_CLUSTER = """
+import os, sys
+from scnet.cli import main
+from scnet.sweep.ray_session import LOCAL, private_home
+
+os.environ |= LOCAL
+from ray.cluster_utils import Cluster
+
+node = {"num_cpus": 1, "num_gpus": 1, "include_dashboard": False}
+with private_home():
+    cluster = Cluster(True, head_node_args=node)
+# Only now, so that the cluster's workers cannot have inherited it.
+os.environ["MLFLOW_TRACKING_PASSWORD"] = "pass" + "word-of-the-test"
+status = main([*sys.argv[1:], "--address", cluster.address])
+cluster.shutdown()
+sys.exit(status)
+"""
+
+
+def test_on_a_cluster_no_gpus_means_the_cpu_and_the_driver_alone_writes_sqlite(sweep, tmp_path):
+    options = "--seeds=1", "--gpus=0", "--train.device=auto", "--train.max_steps=2"
+    finish(sweep("variants: {plain: {}}", *options, program=("-c", ON_A_CLUSTER)), tmp_path)
+    config = load_config(tmp_path / "out/trials/plain-seed0/config.yaml")
+    assert (config.train.device, config.tracking.uri) == ("cpu", None)
+    assert tracked(tmp_path) == ("FINISHED", [("plain-seed0", "FINISHED")])
+    files = (path for path in tmp_path.rglob("*") if path.is_file())
+    assert not any(b"password-of-the-test" in path.read_bytes() for path in files)
