@@ -6,15 +6,17 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from scnet.redaction import redacted
+
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def say(message: str) -> None:
-    console.print(message)
+    console.print(redacted(message))
 
 
 def warn(message: str) -> None:
-    console.print(f"warning: {message}", style="yellow")
+    console.print(f"warning: {redacted(message)}", style="yellow")
 
 
 @contextmanager

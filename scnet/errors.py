@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from importlib.util import find_spec
 
+from scnet.redaction import redacted
+
 
 class ScnetError(Exception):
     """The work could not go on. The message names the cause."""
@@ -10,6 +12,9 @@ class ScnetError(Exception):
     status = 1
     on_all_ranks = False
     """Whether every rank of the job raises this same error."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redacted(message))
 
 
 class UserError(ScnetError):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from scnet.errors import UserError
 from scnet.files import write_text
 
 Recorder = Callable[[int, dict[str, float]], None]
@@ -30,7 +31,10 @@ class History:
         with self.path.open("rb") as file:
             file.seek(offset)
             lines = [line for line in file if line.endswith(b"}\n")]
-        return [json.loads(line) for line in lines], offset + sum(map(len, lines))
+        try:
+            return [json.loads(line) for line in lines], offset + sum(map(len, lines))
+        except ValueError as error:
+            raise UserError(f"{self.path} is damaged: {error}. Remove that line.") from None
 
     def rewind(self, step: int) -> None:
         """Forgets what a run that resumes will do again: later steps, and this one's validation."""

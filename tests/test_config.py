@@ -47,6 +47,40 @@ def test_a_mistake_is_named(overrides, message):
         load_config(overrides=overrides)
 
 
-def test_a_password_is_not_written_down():
-    config = load_config(overrides={"tracking.uri": "postgresql://ada:s3cr@t@localhost/runs"})
-    assert "postgresql://ada@localhost/runs" in dump_config(config)
+@pytest.mark.parametrize(
+    ("uri", "public"),
+    [
+        ("postgresql://ada:s3cr@t@localhost/runs", "postgresql://ada@localhost/runs"),
+        ("http://ada@example.com:s3cr@127.0.0.1:5000", "http://127.0.0.1:5000"),
+        ("https://s3cr@host/", "https://host/"),
+        ("mysql+pymysql://ada:a/s3cr #?@host/db", "mysql+pymysql://ada@host/db"),
+        ("postgresql://host:5432/db?user=a@b&password=s3cr", "postgresql://host:5432/db?user=a@b"),
+        ("mssql+pyodbc:///?odbc_connect=PWD%3Ds3cr", "mssql+pyodbc:///"),
+        ("sqlite:////home/a@b/mlflow.db", "sqlite:////home/a@b/mlflow.db"),
+    ],
+)
+def test_a_password_is_not_written_down(uri, public):
+    config = load_config(overrides={"tracking.uri": uri})
+    assert f"uri: {public}\n" in dump_config(config) and "s3cr" not in repr(config)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("data: {height: 64}\ntrain: {}\ndata: {width: 32}", "`data` is on line 1 and on line 3"),
+        ("data: {height: 64}\ndata.height: 32", "data.height is given twice"),
+        ("model:\n  pretrained:", "model.pretrained has no value"),
+        ("loss:\n  triplet: null", "loss.triplet cannot be null"),
+        ("train:\n  epochs:", "train.epochs has no value"),
+        ("tracking:\n  uri:", "tracking.uri has no value"),
+    ],
+)
+def test_no_key_of_a_file_is_dropped_or_turned_off(tmp_path, text, message):
+    (tmp_path / "c.yaml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        load_config(tmp_path / "c.yaml")
+
+
+def test_an_empty_section_and_a_blank_optional_key_change_nothing(tmp_path):
+    (tmp_path / "c.yaml").write_text("train:\nmodel:\n  init:\n")
+    assert load_config(tmp_path / "c.yaml") == Config()

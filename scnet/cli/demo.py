@@ -8,6 +8,8 @@ from scnet.cli.options import add_device
 from scnet.cli.output import print_scores
 from scnet.config import load_config
 from scnet.console import say
+from scnet.folders import DEMO
+from scnet.tracking.uri import sqlite_uri
 
 NEXT = """
 Next:
@@ -25,6 +27,11 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    with DEMO.claim(args.out, {}):
+        run_demo(args)
+
+
+def run_demo(args: Namespace) -> None:
     from scnet.data.figures import draw_figures
     from scnet.data.prepare import prepare
     from scnet.report.page import write_report
@@ -32,7 +39,7 @@ def run(args: Namespace) -> None:
     from scnet.training.run import Run
     from scnet.training.start import first_network
 
-    store, out, uri = args.out / "store", args.out / "run", f"sqlite:///{args.out}/mlflow.db"
+    store, out, uri = args.out / "store", args.out / "run", sqlite_uri(args.out / "mlflow.db")
     if not store.exists():
         say("drawing people who change their clothes")
         prepare(draw_figures(args.out / "figures"), store, mask_scheme="scnet")

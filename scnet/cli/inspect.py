@@ -5,9 +5,10 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from scnet.cli.options import add_json, add_show_faces
+from scnet.cli.options import add_json, add_overwrite, add_show_faces
 from scnet.cli.output import print_table
 from scnet.config import load_config
+from scnet.files import check_free
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,6 +18,7 @@ def configure(parser: ArgumentParser) -> None:
         "--sheet", type=Path, metavar="FILE.png", help="draw images, parts and black images"
     )
     add_show_faces(parser)
+    add_overwrite(parser)
     parser.add_argument(
         "--config",
         nargs="+",
@@ -43,6 +45,8 @@ def run(args: Namespace) -> None:
     from scnet.data.summary import summarise
 
     store = Store(args.store)
+    if args.sheet:
+        check_free(args.sheet, args.overwrite)
     store.verify()
     if args.sheet:
         from scnet.report.sheet import write_sheet

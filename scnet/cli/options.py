@@ -38,6 +38,11 @@ def add_skip_bad(parser: ArgumentParser) -> None:
     parser.add_argument("--skip-bad", action="store_true", help="leave out files that are unusable")
 
 
+def add_encoding(parser: ArgumentParser) -> None:
+    text = "of a CSV manifest (default: UTF-8, or what its byte-order mark says)"
+    parser.add_argument("--encoding", metavar="NAME", help=text)
+
+
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON in place of a table")
 

@@ -26,13 +26,9 @@ def print_scores(
     if as_json:
         print(json.dumps(scores, indent=2))
         return
+    counts = [key for key in next(iter(scores.values())) if key not in SCORE_TITLES]
     rows = (
-        [
-            name,
-            *(f"{row[key]:.1%}" for key in SCORE_TITLES),
-            f"{row['queries']:,}",
-            f"{row['skipped']:,}",
-        ]
+        [name, *(f"{row[key]:.1%}" for key in SCORE_TITLES), *(f"{row[key]:,}" for key in counts)]
         for name, row in scores.items()
     )
-    print_table([title, *SCORE_TITLES.values(), "queries", "skipped"], rows)
+    print_table([title, *SCORE_TITLES.values(), *counts], rows)

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from scnet.cli.options import add_device, add_overwrite, add_skip_bad
+from scnet.cli.options import add_device, add_encoding, add_overwrite, add_skip_bad
 from scnet.cli.parse import DEFAULT_PARSER, add_parser
 
 
@@ -20,6 +20,7 @@ def configure(parser: ArgumentParser) -> None:
     add_skip_bad(parser)
     add_parser(parser, "make the training images' masks with", nargs="?", const=DEFAULT_PARSER)
     add_device(parser)
+    add_encoding(parser)
     parser.add_argument(
         "--test-share",
         type=float,
@@ -41,6 +42,7 @@ def run(args: Namespace) -> None:
         "mask_scheme",
         "parser",
         "device",
+        "encoding",
         "test_share",
         "skip_bad",
         "overwrite",

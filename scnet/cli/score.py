@@ -11,8 +11,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "features",
         type=Path,
-        metavar="FEATURES.npz",
-        help="{query,gallery}_{features,identity}, and optionally _camera and _outfit",
+        metavar="FEATURES",
+        help="an .npz or .mat file: {query,gallery}_{features,identity}, and optionally _camera, "
+        "_outfit and _tracklet",
     )
     add_rerank(parser)
     add_json(parser)

@@ -5,7 +5,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import scnet
-from scnet.cli.options import add_json, add_model, add_show_faces
+from scnet.cli.options import add_json, add_model, add_overwrite, add_show_faces
+from scnet.files import check_free
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -16,6 +17,7 @@ def configure(parser: ArgumentParser) -> None:
     add_json(parser)
     parser.add_argument("--picture", type=Path, metavar="FILE.png", help="draw the matches")
     add_show_faces(parser)
+    add_overwrite(parser)
 
 
 def run(args: Namespace) -> None:
@@ -25,6 +27,8 @@ def run(args: Namespace) -> None:
     for name in args.queries:
         inside = list_images(Path(name))[1] if Path(name).is_dir() else None
         queries += [str(Path(name, path)) for path in inside] if inside else [name]
+    if args.picture:
+        check_free(args.picture, args.overwrite, queries)
     model = scnet.load(args.model, args.device, args.tracking_uri)
     found = model.search(args.gallery, queries, args.top)
 

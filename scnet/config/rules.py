@@ -1,7 +1,10 @@
 """The values that keys may take, alone and together."""
 
 import re
+from dataclasses import fields
 from math import inf
+from types import NoneType
+from typing import get_args
 
 from scnet.config.schema import Config
 from scnet.errors import UserError
@@ -25,9 +28,16 @@ BOUNDS: dict[tuple[float, float], str] = {
 
 
 def check(config: Config) -> Config:
-    for rule in check_bounds, check_model, check_run:
+    for rule in check_nulls, check_bounds, check_model, check_run:
         rule(config)
     return config
+
+
+def check_nulls(config: Config) -> None:
+    for name, section in vars(config).items():
+        for key in fields(section):
+            if getattr(section, key.name) is None and NoneType not in get_args(key.type):
+                raise UserError(f"{name}.{key.name} cannot be null. Give it a value.")
 
 
 def check_bounds(config: Config) -> None:

@@ -176,7 +176,7 @@ class TrainConfig:
 class TrackingConfig:
     """MLflow"""
 
-    uri: str | None = "auto"
+    uri: str | None = field(default="auto", repr=False)  # it may hold a password
     """`auto` is $MLFLOW_TRACKING_URI, else sqlite:///mlflow.db. `null` turns tracking off."""
     experiment: str = "scnet"
     """The experiment that the run belongs to."""

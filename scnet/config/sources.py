@@ -1,8 +1,8 @@
 """Presets, YAML files and overrides, layered into one checked `Config`."""
 
-import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from jsonargparse import ArgumentError, ArgumentParser
 from scnet.config.rules import check
 from scnet.config.schema import Config
 from scnet.errors import UserError
+from scnet.redaction import public_uri
 
 PRESETS = Path(__file__).parents[1] / "configs"
 
@@ -23,11 +24,30 @@ def presets(folder: Path = PRESETS) -> list[str]:
 
 def flatten(nested: Mapping[str, Any] | Config, prefix: str = "") -> dict[str, Any]:
     """{"a": {"b": 1}} as {"a.b": 1}."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in (asdict(nested) if isinstance(nested, Config) else nested).items():
         name = f"{prefix}{key}"
         flat.update(flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value})
     return flat
+
+
+class StrictLoader(yaml.SafeLoader):
+    """YAML itself keeps the last of two equal keys, and reads a blank value as `null`."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        lines: dict[str, int] = {}
+        for key, value in node.value:
+            line = key.start_mark.line + 1
+            if (first := lines.get(name := str(key.value))) is not None:
+                raise yaml.YAMLError(f"`{name}` is on line {first} and on line {line}. Merge them.")
+            lines[name] = line
+            if value.value == "":
+                value.tag = "tag:yaml.org,2002:str"
+        mapping = super().construct_mapping(node, deep=True)
+        keys = Counter(key for name in mapping for key in flatten({str(name): mapping[name]}))
+        if twice := [key for key, count in keys.items() if count > 1]:
+            raise yaml.YAMLError(f"{twice[0]} is given twice. Keep one.")
+        return mapping
 
 
 def read_yaml(source: str | Path, folder: Path = PRESETS) -> dict[str, Any]:
@@ -36,7 +56,7 @@ def read_yaml(source: str | Path, folder: Path = PRESETS) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"{source} is neither a file nor a preset ({', '.join(presets(folder))}).")
     try:
-        layer = yaml.safe_load(path.read_bytes()) or {}
+        layer = yaml.load(path.read_bytes(), StrictLoader) or {}
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(layer, dict):
@@ -53,12 +73,24 @@ def check_keys(keys: Sequence[str]) -> None:
             raise UserError(f"{key} is not a config key. {hint}")
 
 
+def without_blanks(values: dict[str, Any]) -> dict[str, Any]:
+    """A section may be empty. A key may be blank only where its default is `null`."""
+    defaults, sections = flatten(Config()), vars(Config())
+    values = {k: v for k, v in values.items() if not (k in sections and v in ("", None))}
+    check_keys(list(values))
+    for key in (key for key, value in values.items() if value == ""):
+        if defaults[key] is not None:
+            raise UserError(f"{key} has no value. Give it one, or leave the key out.")
+        values[key] = None
+    return values
+
+
 def load_config(*sources: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """The defaults, under each preset or file in turn, under `overrides` ({"train.epochs": 3})."""
     values: dict[str, Any] = {}
     for layer in *map(read_yaml, sources), overrides or {}:
         values |= flatten(layer)
-    check_keys(list(values))
+    values = without_blanks(values)
     parser = ArgumentParser(exit_on_error=False)
     parser.add_class_arguments(Config)
     try:
@@ -67,10 +99,12 @@ def load_config(*sources: str | Path, overrides: Mapping[str, Any] | None = None
         raise UserError(str(error)) from None
 
 
-def without_password(text: str) -> str:
-    return re.sub(r"(?<=://)([^/:@\s]*):[^/\s]*@", r"\1@", text)
+def public_config(config: Config) -> Config:
+    """Less any login in the tracking URI."""
+    uri = config.tracking.uri and public_uri(config.tracking.uri)
+    return replace(config, tracking=replace(config.tracking, uri=uri))
 
 
 def dump_config(config: Config) -> str:
-    """YAML that `load_config` reads back, less any password in a URI."""
-    return without_password(yaml.safe_dump(asdict(config), sort_keys=False))
+    """YAML that `load_config` reads back."""
+    return yaml.safe_dump(asdict(public_config(config)), sort_keys=False)

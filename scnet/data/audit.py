@@ -10,7 +10,7 @@ from scnet.data.store import SPLITS
 from scnet.errors import UserError, listing
 
 
-def audit(index: pa.Table, layout: Layout) -> bool:
+def audit(index: pa.Table, layout: Layout, drawn_split: bool) -> bool:
     """Refuses or warns. Returns whether this is a benchmark with its published counts."""
     splits = {name: index.filter(pc.equal(index["split"], name)) for name in SPLITS}
     require_whole_labels(splits["train"], "training")
@@ -19,9 +19,10 @@ def audit(index: pa.Table, layout: Layout) -> bool:
         if len(both := pa.concat_tables([query, gallery])):
             require_whole_labels(both, title)
             retrieval = Retrieval(query, gallery, layout.protocol)
-            retrieval.require_matches(f"The {title} set")
+            drawn = " (which `--test-share 0` does without)" if drawn_split else ""
+            retrieval.require_matches(f"The {title} set{drawn}")
             report_copies(splits["train"], both, f"in both the training and the {title} set")
-            if layout.protocol.view not in retrieval.labels:
+            if not retrieval.labels.keys() & {"camera", "tracklet"}:
                 report_copies(query, gallery, f"among both the {title} queries and their gallery")
             if known := len(pc.unique(shared(splits["train"], both, "identity")["identity"])):
                 warn(f"a leak: {known:,} identities are in both the training and the {title} set")

@@ -1,10 +1,32 @@
 """Finding each image's mask in a folder of masks."""
 
 from collections import Counter
+from filecmp import cmp
+from itertools import islice
 from pathlib import Path
 
-from scnet.data.layouts.records import Record, stem, walk
+from scnet.data.layouts.records import Record
+from scnet.data.walk import stem, walk
 from scnet.errors import UserError
+from scnet.folders import MASKS
+
+
+def check_origin(root: Path, masks: dict[str, str], folder: Path) -> None:
+    """Refuses a folder that `scnet parse` made for other images, while those are still there."""
+    if not (folder / MASKS.header).exists() or not (header := MASKS.read(folder)):
+        return
+    same = []
+    for path, mask in islice(masks.items(), 20):
+        beside = header["images"] / Path(mask).relative_to(folder.absolute())
+        if (original := beside.with_suffix(Path(path).suffix)).is_file() and (
+            root / path
+        ).is_file():
+            same.append(cmp(root / path, original, shallow=False))
+    if same and not any(same):
+        raise UserError(
+            f"{folder} holds the masks of other images, those in {header['images']}. "
+            "Make masks for these with `--parser`."
+        )
 
 
 def attach_masks(root: Path, records: list[Record], folder: Path) -> list[Record]:
@@ -38,4 +60,5 @@ def attach_masks(root: Path, records: list[Record], folder: Path) -> list[Record
             f"No mask in {folder} belongs to exactly one image. The mask of {records[0].path} "
             f"would be {folder / stem(records[0].path)}.png."
         )
+    check_origin(root, owned, folder)
     return [Record(*record[:-1], owned.get(record.path)) for record in records]

@@ -1,6 +1,8 @@
 """Human-parsing masks: their label schemes, and their translation into the stored one."""
 
+import hashlib
 import io
+import re
 import zlib
 
 import numpy as np
@@ -34,6 +36,8 @@ def translation(column: int) -> bytes:
 SCHEMES = {"scnet": bytes(Label), "atr": translation(0), "lip": translation(1)}
 """For each scheme, the stored label of each of its own."""
 
+IMAGE_NOTE = "scnet.image"
+
 GREY_STRETCH = {"L;2": 85, "L;4": 17}
 """Pillow stretches shallow grey values to 0-255 by these factors."""
 
@@ -50,6 +54,16 @@ def read_indices(data: bytes) -> np.ndarray:
             raise BadFileError("holds colours, not label indices")
         labels = labels[..., 0]
     return labels // stretch if stretch else labels
+
+
+def image_digest(image_file: bytes) -> str:
+    return hashlib.sha256(image_file).hexdigest()[:32]
+
+
+def is_of_another_image(mask_file: bytes, image_file: bytes) -> bool | None:
+    """`scnet parse` notes each image's digest in its mask. None for a mask that has no note."""
+    note = re.search(IMAGE_NOTE.encode() + rb"\0(\w{32})", mask_file[:1024])
+    return note[1].decode() != image_digest(image_file) if note else None
 
 
 def encode_mask(labels: np.ndarray) -> bytes:

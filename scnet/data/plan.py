@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from scnet.config import Config
+from scnet.config import BatchConfig, Config
 from scnet.data.protocol import codes
 from scnet.errors import UserError
 from scnet.labels import GARMENTS
@@ -58,6 +58,24 @@ def number_outfits(images: pa.Table, identity: np.ndarray) -> tuple[np.ndarray, 
     return outfit.ravel(), classes[:, 0].copy()
 
 
+def fill_epoch(counts: np.ndarray, batch: BatchConfig) -> tuple[int, np.ndarray]:
+    """The steps of an epoch, and how many groups of images each identity can place in them."""
+    groups = np.maximum(counts // batch.instances, 1)
+    # In B batches an identity can appear B times at most. Find the first B that is not filled.
+    steps = bisect_left(
+        range(1, groups.sum() + 1),
+        True,
+        key=lambda steps: np.minimum(groups, steps).sum() < steps * batch.identities,
+    )
+    return steps, np.minimum(groups, steps)
+
+
+def images_per_epoch(counts: np.ndarray, batch: BatchConfig) -> int:
+    steps, groups = fill_epoch(counts, batch)
+    offered = np.minimum(counts, groups * batch.instances).sum()
+    return round(offered * steps * batch.identities / max(groups.sum(), 1))
+
+
 class Plan:
     """`plan[step]` is the global batch of that step, counted from 0.
 
@@ -76,19 +94,33 @@ class Plan:
                 f"A batch needs {self.batch.identities} identities, and there are "
                 f"{self.identities} to train on. Lower batch.identities, or add people."
             )
-        groups = np.maximum(self.counts // self.batch.instances, 1)
-        # In B batches an identity can appear B times at most. Find the first B that is not filled.
-        self.steps_per_epoch = bisect_left(
-            range(1, groups.sum() + 1),
-            True,
-            key=lambda steps: np.minimum(groups, steps).sum() < steps * self.batch.identities,
-        )
-        self.groups = np.minimum(groups, self.steps_per_epoch)
+        self.steps_per_epoch, self.groups = fill_epoch(self.counts, self.batch)
         self.outfit = self.outfit_owner = None
         if config.loss.cal:
             self.outfit, self.outfit_owner = number_outfits(images, self.identity)
         self.cal_from = config.loss.cal_from * config.train.epochs * self.steps_per_epoch
         self._dealt: tuple[int, np.ndarray] | None = None
+
+    def advice(self) -> str | None:
+        """Where a few people have most of the images, batches of many people leave those out."""
+        used, total, size = (
+            images_per_epoch(self.counts, self.batch),
+            len(self.rows),
+            self.batch.size,
+        )
+        if 2 * used >= total:
+            return None
+        people = range(2, min(size // 2, self.identities) + 1)
+        shapes = (BatchConfig(count, size // count) for count in people if size % count == 0)
+        uses = {shape: images_per_epoch(self.counts, shape) for shape in shapes}
+        best = max(uses, key=lambda shape: (uses[shape], shape.identities), default=self.batch)
+        fix = (
+            f"`--batch.identities {best.identities} --batch.instances {best.instances}` would use "
+            f"{uses[best]:,}."
+            if uses.get(best, 0) > used
+            else "Raise train.epochs."
+        )
+        return f"an epoch uses only {used:,} of the {total:,} training images. {fix}"
 
     def __getitem__(self, step: int) -> Order:
         epoch, place = divmod(step, self.steps_per_epoch)

@@ -1,54 +1,27 @@
 """From a data set on disk to a store. All bad input is met here."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from scnet.config.schema import Device
 from scnet.console import say
 from scnet.data.assign import assign_splits
 from scnet.data.audit import audit
-from scnet.data.ingest import ingest
-from scnet.data.layouts import recognise
-from scnet.data.layouts.records import MASK_FOLDERS, Problem, Record, child, settle_problems
+from scnet.data.ingest import Findings, Reader, ingest
+from scnet.data.label_names import JUNK
+from scnet.data.layouts import manifest, recognise
+from scnet.data.layouts.records import Problem, Record, settle_problems
 from scnet.data.mask_files import attach_masks
 from scnet.data.masks import read_indices
+from scnet.data.near_copies import with_tracklets
 from scnet.data.scheme_check import choose_scheme
-from scnet.data.store import HEADER, Store, write_index, write_shards
+from scnet.data.staging import check_target, staged
+from scnet.data.store import Store, write_index, write_shards
+from scnet.data.walk import MASK_FOLDERS, child, holds_masks
 from scnet.errors import UserError, listing
-from scnet.files import flush
 from scnet.runtime.images import BadFileError, read_file
 
 SCHEME_SAMPLE = 200
-
-
-@contextmanager
-def staged(store: Path) -> Iterator[Path]:
-    """Yields a folder beside `store` that takes its place only if the block ends well."""
-    store.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(".partial", f".{store.name}.", store.parent) as scratch:
-        new = Path(scratch, "new")
-        new.mkdir()
-        yield new
-        old = store.rename(Path(scratch, "old")) if store.exists() else None
-        try:
-            new.rename(store)
-        finally:
-            if old and not store.exists():
-                old.rename(store)
-        flush(store.parent)
-
-
-def check_target(store: Path, overwrite: bool) -> None:
-    if not store.exists() or (store.is_dir() and not any(store.iterdir())):
-        return
-    if not (store / HEADER).exists() or any(
-        entry.name != HEADER and entry.suffix != ".arrow" for entry in store.iterdir()
-    ):
-        raise UserError(f"{store} exists and holds other things than a store. Name a new folder.")
-    if not overwrite:
-        raise UserError(f"{store} is a store already. Give `--overwrite` to replace it.")
 
 
 def settle_scheme(root: Path, records: list[Record], stated: str | None) -> str | None:
@@ -65,12 +38,24 @@ def settle_scheme(root: Path, records: list[Record], stated: str | None) -> str 
     return choose_scheme(sample, stated) if sample else stated or "scnet"
 
 
+def without_junk(records: list[Record]) -> list[Record]:
+    kept = [record for record in records if record.identity.removesuffix(".0") != JUNK]
+    if junk := len(records) - len(kept):
+        say(f"{junk:,} images of identity {JUNK} are junk, and are not used")
+    return kept
+
+
 def without_repeats(records: list[Record], problems: list[Problem]) -> list[Record]:
     first: dict[tuple[str, str | None], Record] = {}
     for record in records:
         if first.setdefault((record.path, record.split), record) is not record:
             problems.append(Problem(record.path, "is listed twice"))
     return list(first.values())
+
+
+def own_masks(root: Path) -> Path | None:
+    folders = filter(None, (child(root, name) for name in MASK_FOLDERS))
+    return next(filter(holds_masks, folders), None)
 
 
 def with_parsed_masks(
@@ -92,6 +77,7 @@ def prepare(
     mask_scheme: str | None = None,
     parser: str | None = None,
     device: Device = "auto",
+    encoding: str | None = None,
     test_share: float = 0.25,
     skip_bad: bool = False,
     overwrite: bool = False,
@@ -107,12 +93,14 @@ def prepare(
     root = start.parent if start.is_file() else start
     records: list[Record] = []
     problems: list[Problem] = []
-    for item in kind.read(start):
+    for item in manifest.read(start, encoding) if kind is manifest.LAYOUT else kind.read(start):
         records.append(item) if isinstance(item, Record) else problems.append(item)
+    records = without_junk(records)
     if not records:
         raise UserError(f"{start} has no usable images as `{kind.name}`.\n{listing(problems)}")
     remark = f"; {kind.remark}" if kind.remark else ""
     say(f"{len(records):,} images in {start}, in the layout `{kind.name}`{remark}")
+    drawn_split = records[0].split is None
     records = assign_splits(without_repeats(records, problems), test_share)
 
     if parser:
@@ -120,17 +108,20 @@ def prepare(
         records, mask_scheme = with_parsed_masks(root, records, parser, folder, device), "scnet"
     elif masks:
         records = attach_masks(root, records, Path(masks))
-    elif not any(r.mask for r in records) and (own := child(root, "|".join(MASK_FOLDERS))):
+    elif not any(r.mask for r in records) and (own := own_masks(root)):
         say(f"masks are taken from {own}")
         records = attach_masks(root, records, own)
     scheme = settle_scheme(root, records, mask_scheme)
 
-    with staged(target) as draft:
-        index, masks_digest = write_shards(draft, ingest(root, records, scheme, problems))
+    with staged(target, overwrite) as draft:
+        # A benchmark's protocol stays as published.
+        reader, findings = Reader(str(root), scheme, not kind.published), Findings(problems)
+        index, masks_digest = write_shards(draft, ingest(reader, records, findings))
         settle_problems(problems, len(index) + len(problems), skip_bad)
+        index = with_tracklets(index, findings.thumbnails)
         skipped = [problem._asdict() for problem in problems]
         notes: dict[str, object] = {"layout": kind.name, "mask_scheme": scheme, "skipped": skipped}
-        notes["as_published"] = audit(index, kind)
+        notes |= {"as_published": audit(index, kind, drawn_split), "drawn_split": drawn_split}
         write_index(draft, index, masks_digest, kind.protocol, notes)
     if scheme is None:
         say("There are no masks, so this store trains `baseline`. For SCNet, add `--parser`.")

@@ -74,16 +74,37 @@ class Retrieval:
     every image has one.
     """
 
-    def __init__(self, query: pa.Table, gallery: pa.Table, protocol: Protocol) -> None:
-        self.query, self.gallery, self.protocol = query, gallery, protocol
+    def __init__(
+        self,
+        query: pa.Table,
+        gallery: pa.Table,
+        protocol: Protocol,
+        notes: dict[str, int] | None = None,
+    ) -> None:
+        """`notes` are counts that go along with every score."""
+        self.query, self.gallery, self.protocol, self.notes = query, gallery, protocol, notes or {}
         self.labels: dict[str, list[np.ndarray]] = {}
-        for name in {"identity", "outfit", protocol.view} & set(query.column_names):
+        for name in {"identity", "outfit", "tracklet", protocol.view} & set(query.column_names):
             both = pa.chunked_array(query[name].chunks + gallery[name].chunks, query[name].type)
             if not both.null_count:
                 self.labels[name] = np.split(codes(both), [len(query)])
+        if protocol.view == "camera" and "camera" in self.labels and self.tracklets_restart():
+            del self.labels["tracklet"]  # each lies within a camera, so the camera's rule covers it
         self.settings = tuple(
             s for s in protocol.settings if s.outfit == "any" or "outfit" in self.labels
         )
+
+    def tracklets_restart(self) -> bool:
+        """Whether several people share a tracklet's label, as where each camera counts from 1."""
+        if "tracklet" not in self.labels:
+            return False
+        tracklet, identity = (np.concatenate(self.labels[n]) for n in ("tracklet", "identity"))
+        return len(np.unique(tracklet * len(identity) + identity)) > len(np.unique(tracklet))
+
+    def most_candidates(self) -> int:
+        """The most gallery images that any query's identity has."""
+        wanted, offered = self.labels["identity"]
+        return int(np.bincount(offered, minlength=wanted.max() + 1)[wanted].max())
 
     def contests(self) -> Iterator[Contest]:
         """Every ranking that the settings need. The one over the whole gallery comes last."""
@@ -117,7 +138,9 @@ class Retrieval:
                 for name, (of_query, of_gallery) in self.labels.items()
                 if name != "identity"
             }
-            counted = (slots < size) & ~same.get(self.protocol.view, np.False_)
+            counted = (slots < size) & ~(
+                same.get("camera", np.False_) | same.get("tracklet", False)
+            )
             matches = {
                 s.name: counted
                 if s.outfit == "any"
@@ -137,19 +160,24 @@ class Retrieval:
             counts |= {name: (count, len(contest.queries)) for name, count in found.items()}
         return {setting.name: counts[setting.name] for setting in self.settings}
 
+    def can_be_scored(self) -> bool:
+        sides = len(self.query) and len(self.gallery)
+        return bool(sides) and any(found for found, _ in self.answerable().values())
+
     def require_matches(self, what: str) -> None:
         """Refuses labels under which nothing could be scored, naming the cause."""
-        view, (asking, offered) = self.protocol.view, self.labels["identity"]
+        asking, offered = self.labels["identity"]
+        view = " or ".join(name for name in ("camera", "tracklet") if name in self.labels)
         if not len(self.query) or not len(self.gallery):
             cause = f"it has {len(self.query)} queries and {len(self.gallery)} gallery images"
-        elif any(found for found, _ in self.answerable().values()):
+        elif self.can_be_scored():
             return
         elif not np.isin(asking, offered).any():
             cause = "no query's identity is in the gallery"
         else:
             cause = (
                 f"each person's gallery images are from the same {view} as the queries, and "
-                f"those are ignored. Add images from another {view}, or leave the {view} labels out"
+                f"those are ignored. Add images from another {view}"
             )
         raise UserError(f"{what} cannot be scored: {cause}.")
 

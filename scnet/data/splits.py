@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scnet.data.protocol import Retrieval, codes
+from scnet.data.seen import NOTHING, digests, is_of, people_among, without_seen
 from scnet.data.store import Store, fingerprint_of
 from scnet.errors import UserError, listing
 
@@ -16,6 +17,8 @@ class Splits:
     train: pa.Table
     val: Retrieval | None
     test: Retrieval | None
+    trained_on: np.ndarray
+    """The digests of the training images, and of those of the model's ancestors."""
 
     def val_fingerprint(self) -> str | None:
         if (val := self.val) is None:
@@ -52,19 +55,53 @@ def retrieval(store: Store, prefix: str = "") -> Retrieval | None:
     return Retrieval(query, gallery, store.protocol) if len(query) or len(gallery) else None
 
 
-def make_splits(store: Store, holdout: float) -> Splits:
-    train, val = store.split("train"), retrieval(store, "val_")
+def own_training(store: Store) -> pa.Table:
+    """The training set, where the data names one itself and `prepare` did not draw it."""
+    return store.split("train")[: 0 if store.header.get("drawn_split") else None]
+
+
+def unseen_test_set(store: Store, trained_on: np.ndarray, advice: str) -> Retrieval | None:
+    if (test := retrieval(store)) is None:
+        return None
+    test = without_seen(test, trained_on, own_training(store))
+    if not test.can_be_scored():
+        raise UserError(
+            f"Nobody is left to score in {store.path}: the model has trained on "
+            f"{test.notes.get('left_out_people', 0):,} of its test people. {advice}"
+        )
+    return test
+
+
+def make_splits(
+    store: Store, holdout: float, inherited: np.ndarray = NOTHING, tests: bool = True
+) -> Splits:
+    """`inherited` are the digests of what the model's ancestors trained on."""
+    train, val, own = store.split("train"), retrieval(store, "val_"), own_training(store)
     if not len(train):
         raise UserError(f"{store.path} has no training images. It can only be evaluated on.")
     if holdout and val:
         raise UserError(f"{store.path} has a validation set of its own. Leave data.holdout at 0.")
     if holdout:
-        held = draw_identities(train, holdout)
-        train, images = train.filter(~held), train.filter(held)
+        held = draw_identities(train, holdout) & ~is_of(train, people_among(train, inherited))
+        train, images, own = train.filter(~held), train.filter(held), own[:0]
         is_query = draw_queries(images)
         val = Retrieval(images.filter(is_query), images.filter(~is_query), store.protocol)
-        val.require_matches("The validation set that data.holdout draws")
-    return Splits(train, val, retrieval(store))
+        if len(images):
+            val.require_matches("The validation set that data.holdout draws")
+    trained_on = np.union1d(inherited, digests(train))
+    if val:
+        tested = digests(pa.concat_tables([store.split("query"), store.split("gallery")]))
+        query, gallery = (s.filter(~np.isin(digests(s), tested)) for s in (val.query, val.gallery))
+        val = without_seen(Retrieval(query, gallery, val.protocol), trained_on, own)
+        if not val.can_be_scored():
+            raise UserError(
+                "Nobody is left to validate on: model.init has trained on these people, or their "
+                "images are in the test set too. Add new people, or train with no validation set."
+            )
+    advice = "Give `--train.score_test false`, or test on other people."
+    return Splits(
+        train, val, unseen_test_set(store, trained_on, advice) if tests else None, trained_on
+    )
 
 
 def require_masks(images: pa.Table, why: str) -> None:

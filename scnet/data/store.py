@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 
 from scnet.data.protocol import Protocol
 from scnet.errors import UserError
-from scnet.files import Format, flush
+from scnet.files import flush
+from scnet.folders import STORE
 
-FORMAT = Format("scnet-store", 1)
-HEADER, INDEX = "store.json", "index.arrow"
+FORMAT, HEADER, INDEX = STORE.format, STORE.header, "index.arrow"
 SHARD_BYTES = 1 << 30
 SPLITS = ("train", "val_query", "val_gallery", "query", "gallery")
 LABELS = ("split", "identity", "camera", "outfit", "tracklet")

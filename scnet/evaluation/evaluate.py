@@ -1,5 +1,6 @@
 """A model's scores on a store. Training and `scnet evaluate` both come through here."""
 
+from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -10,14 +11,16 @@ import torch
 from torch import Tensor
 
 from scnet.config.schema import Decoder
-from scnet.console import progress
+from scnet.console import progress, say
 from scnet.data.loader import Loader
 from scnet.data.plan import Order
 from scnet.data.protocol import Retrieval
-from scnet.data.splits import require_masks, retrieval
+from scnet.data.seen import remarks
+from scnet.data.splits import require_masks, unseen_test_set
 from scnet.data.store import Store
 from scnet.device import explained
 from scnet.errors import UserError
+from scnet.evaluation.lineage import trained_on
 from scnet.evaluation.ranking import Scores, Similarities, compare, score, score_blocks
 from scnet.model.network import SCNet
 from scnet.model.saved import Model
@@ -70,22 +73,30 @@ class Evaluator:
         return self.ranks.leaders(scores)
 
 
+def fair_test_set(models: Iterable[Model], store: Store) -> Retrieval:
+    """The store's test set, less the people whom any of the models has seen."""
+    seen = np.concatenate([trained_on(model, store) for model in models])
+    if (test := unseen_test_set(store, seen, "Evaluate it on other people.")) is None:
+        raise UserError(f"{store.path} has no query and gallery to evaluate on.")
+    for remark in remarks(test, "test"):
+        say(remark)
+    return test
+
+
 def embed_test_set(
     model: Model,
     store: Store,
+    test: Retrieval,
     device: torch.device,
     decoder: Decoder = "auto",
     rerank: bool = False,
-) -> tuple[Similarities, Retrieval]:
-    test = retrieval(store)
-    if test is None:
-        raise UserError(f"{store.path} has no query and gallery to evaluate on.")
+) -> Similarities:
     keep_freed_memory()
     masks = model.network.config.tests_on_masks
     evaluator = Evaluator(Loader(store, model.size, masks, device, decoder, like_pillow=True))
     evaluator.require_inputs(test)
     query, gallery = evaluator.features(model.network.to(device), test)
-    return compare(query, gallery, rerank), test
+    return compare(query, gallery, rerank)
 
 
 @explained("Evaluation")
@@ -96,4 +107,5 @@ def evaluate(
     decoder: Decoder = "auto",
     rerank: bool = False,
 ) -> Scores:
-    return score_blocks(*embed_test_set(model, store, device, decoder, rerank))
+    test = fair_test_set([model], store)
+    return score_blocks(embed_test_set(model, store, test, device, decoder, rerank), test)

@@ -22,6 +22,8 @@ from scnet.runtime.hardware import fit_in_memory
 RANKS = (1, 5, 10, 20)
 BLOCK_CELLS = 1 << 26
 """How many similarities are held at once."""
+CANDIDATE_CELLS = 24
+"""An image of the query's own identity takes as much memory as this many similarities."""
 BYTES_PER_CELL = 32
 """On a GPU, whose sort also makes indices and scratch copies."""
 
@@ -79,7 +81,9 @@ def restrict(similarity: Tensor, rows: np.ndarray, contest: Contest) -> Tensor:
 def rank_queries(similarities: Similarities, retrieval: Retrieval) -> dict[str, np.ndarray]:
     """`rank_block`'s outcomes for all queries, in each setting where some have a match."""
     cells = fit_in_memory(BLOCK_CELLS, BYTES_PER_CELL, similarities(slice(0, 1)).device)
-    block = max(1, cells // len(retrieval.gallery))
+    block = max(
+        1, cells // max(len(retrieval.gallery), CANDIDATE_CELLS * retrieval.most_candidates())
+    )
     contests = list(retrieval.contests())
     outcomes: dict[str, list[Tensor]] = defaultdict(list)
     candidates_by_block = zip(*(retrieval.candidates(c, block) for c in contests), strict=True)
@@ -107,6 +111,7 @@ def score_blocks(similarities: Similarities, retrieval: Retrieval) -> Scores:
             "minp": float(inp.mean()),
             "queries": queries,
             "skipped": draws[0] - queries,
+            **retrieval.notes,
         }
     return scores
 

@@ -42,11 +42,18 @@ class Embedder:
 
     @explained("Embedding")
     def embed_to_file(
-        self, images: str | Path, out: str | Path, skip_bad: bool = False, overwrite: bool = False
+        self,
+        images: str | Path,
+        out: str | Path,
+        skip_bad: bool = False,
+        overwrite: bool = False,
+        encoding: str | None = None,
     ) -> int:
         """Streams a folder, a manifest or a store into a Parquet file. Returns its rows."""
-        check_free(Path(out), overwrite)
-        return write_embeddings(self.encoder, self.identity, Path(images), Path(out), skip_bad)
+        check_free(Path(out), overwrite, [images])
+        return write_embeddings(
+            self.encoder, self.identity, Path(images), Path(out), skip_bad, encoding
+        )
 
     @explained("Searching")
     def search(
@@ -59,4 +66,4 @@ class Embedder:
 
     def export(self, out: str | Path, overwrite: bool = False) -> None:
         check_free(Path(out), overwrite)
-        write_onnx(self.model.encoder(), self.identity, Path(out))
+        write_onnx(self.model.encoder(), self.identity, Path(out), overwrite)

@@ -30,7 +30,7 @@ class Files:
 
     def read(self, row: int) -> int | Problem:
         try:
-            data, _ = storable(read_file(self.root / self.paths[row]))
+            data, *_ = storable(read_file(self.root / self.paths[row]))
         except BadFileError as error:
             return Problem(self.paths[row], str(error))
         self.held[row] = np.frombuffer(data, np.uint8)
@@ -82,11 +82,13 @@ def from_files(encoder: Encoder, files: Files, skip_bad: bool) -> Iterator[Rows]
     settle_problems(files.problems, len(files.paths), skip_bad)
 
 
-def write_embeddings(encoder: Encoder, model: str, images: Path, out: Path, skip_bad: bool) -> int:
+def write_embeddings(
+    encoder: Encoder, model: str, images: Path, out: Path, skip_bad: bool, encoding: str | None
+) -> int:
     if (images / HEADER).exists():
         root, batches = images, from_store(encoder, Store(images))
     else:
-        files = Files(*list_images(images))
+        files = Files(*list_images(images, encoding))
         root, batches = files.root, from_files(encoder, files, skip_bad)
     header = {"model": model, "images": str(root.absolute())}
     return write_gallery(out, header, encoder.length, batches)

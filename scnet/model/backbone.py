@@ -1,15 +1,45 @@
 """Building a backbone that the user has named, and finding out whether it will do."""
 
+from contextlib import ExitStack
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
+from torch import nn
+from torch.nn.modules.module import register_module_module_registration_hook
 
 from scnet.config import ModelConfig
-from scnet.errors import UserError
+from scnet.errors import UserError, first_line
 from scnet.runtime.backbone import create_backbone, feature_maps, patch_size
+
+
+def from_file(name: str, size: tuple[int, int], file: str) -> Any:
+    """timm adapts the weights to the size, but passes over any that the file lacks."""
+    reports: dict[nn.Module, Any] = {}
+
+    def watch(parent: nn.Module, *_: object) -> None:
+        if parent not in reports:
+            reports[parent] = None
+            hooks.callback(parent.register_load_state_dict_post_hook(reports.__setitem__).remove)
+
+    with ExitStack() as hooks:
+        hooks.callback(register_module_module_registration_hook(watch).remove)
+        backbone = create_backbone(name, size, pretrained=True, file=file)
+    missing, extra = reports[backbone]
+    missing = [key for key in missing if not key.endswith("num_batches_tracked")]
+    # A classifier is left over from any file. Further layers mean a deeper model.
+    layers = {key.partition(".")[0] for key in backbone.state_dict()}
+    extra = [key for key in extra if missing or key.partition(".")[0] in layers]
+    if missing or extra:
+        faults = [f"lacks {len(missing)} weights, such as {missing[0]}"] if missing else []
+        faults += [f"has {len(extra)} others, such as {extra[0]}"] if extra else []
+        raise UserError(
+            f"{file} does not fit {name}: it {', and '.join(faults)}. Check model.backbone, and "
+            "take any prefix off the keys. For a model of scnet's, give `--model.init`."
+        )
+    return backbone
 
 
 def build_backbone(config: ModelConfig, size: tuple[int, int], pretrained: bool) -> Any:
@@ -20,9 +50,13 @@ def build_backbone(config: ModelConfig, size: tuple[int, int], pretrained: bool)
     if pretrained and file and not (Path(file).is_file() and file.endswith(".safetensors")):
         raise UserError(f"model.weights must be a .safetensors file, and {file} is none.")
     try:
-        return create_backbone(name, size, pretrained, file)
+        if pretrained and file:
+            return from_file(name, size, file)
+        return create_backbone(name, size, pretrained)
+    except UserError:
+        raise
     except Exception as error:  # the hub's client raises types of its own
-        cause = str(error).partition("\n")[0] or type(error).__name__
+        cause = first_line(error)
         if not pretrained:
             raise UserError(f"{name} cannot be built for {size[0]}x{size[1]}: {cause}") from None
         raise UserError(

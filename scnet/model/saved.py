@@ -5,6 +5,8 @@ from copy import deepcopy
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import numpy as np
+import torch
 from torch import nn
 
 from scnet.config import ModelConfig
@@ -14,7 +16,7 @@ from scnet.model.network import SCNet
 from scnet.runtime.encoder import Encoder
 from scnet.tensors import read_tensors, snapshot, write_tensors
 
-FORMAT = Format("scnet-model", 1)
+FORMAT = Format("scnet-model", 2)
 FILE_NAME = "model.safetensors"
 
 
@@ -26,6 +28,9 @@ class Model:
     step: int
     validation: str | None = None
     """The fingerprint of the validation set that chose it."""
+    trained_on: np.ndarray | None = None
+    """The digests of its training images and its ancestors'. Version 1 of the format has none."""
+    file: Path | None = None
 
     @property
     def size(self) -> tuple[int, int]:
@@ -71,6 +76,8 @@ class Model:
         }
         weights = self.network.state_dict()
         weights.pop("outfits.weight", None)
+        if self.trained_on is not None:
+            weights["trained_on"] = torch.from_numpy(self.trained_on)
         write_tensors(path, FORMAT, snapshot(weights.items()), header)
 
 
@@ -85,5 +92,7 @@ def load_model(source: str | Path) -> Model:
         raise UserError(f"{path} is damaged, or is not a model of scnet's: {error}.") from None
     fields = {k: tuple(v) if isinstance(v, list) else v for k, v in header["model"].items()}
     network = SCNet(ModelConfig(**fields), header["identities"], tuple(header["size"]))  # type: ignore[arg-type]
+    trained_on = weights.pop("trained_on").numpy() if "trained_on" in weights else None
     network.load_state_dict(weights)
-    return Model(network.eval(), *(header[key] for key in ("fingerprint", "step", "validation")))
+    fingerprint, step, validation = (header[key] for key in ("fingerprint", "step", "validation"))
+    return Model(network.eval(), fingerprint, step, validation, trained_on, path)

@@ -38,10 +38,11 @@ def bootstrap(values: np.ndarray, identity: np.ndarray) -> np.ndarray:
 class Analysis:
     model: Model
     store: Store
+    test: Retrieval
     device: torch.device
 
     def __post_init__(self) -> None:
-        self.similarities, self.test = embed_test_set(self.model, self.store, self.device)
+        self.similarities = embed_test_set(self.model, self.store, self.test, self.device)
         self.outcomes = rank_queries(self.similarities, self.test)
 
     def intervals(self, setting: str) -> np.ndarray:

@@ -13,9 +13,11 @@ from PIL import Image
 
 from scnet.config import load_config
 from scnet.config.schema import Device
+from scnet.data.seen import remarks
 from scnet.data.store import Store
 from scnet.device import explained, pick_device
 from scnet.errors import UserError
+from scnet.evaluation.evaluate import fair_test_set
 from scnet.evaluation.ranking import deciding_setting
 from scnet.files import check_free, write_text
 from scnet.history import History
@@ -131,12 +133,13 @@ def write_report(
     device: Device = "auto",
 ) -> None:
     """What `scnet report` does."""
-    check_free(out, overwrite)
+    check_free(out, overwrite, runs)
     data, where = Store(store) if store else own_store(runs), pick_device(device)
     named = dict(zip(short_names(runs), runs, strict=True))
     models = {name: open_model(run, tracking_uri) for name, run in named.items()}
+    test = fair_test_set(models.values(), data)
     page = Page(
-        {name: Analysis(model, data, where) for name, model in models.items()},
+        {name: Analysis(model, data, test, where) for name, model in models.items()},
         {name: History(Path(run, HISTORY)).read()[0] for name, run in named.items()},
         Album(data, show_faces),
     )
@@ -149,6 +152,7 @@ def write_report(
     templates.filters |= {"uri": data_uri, "percent": lambda share: f"{100 * share:.1f}"}
     extras = {
         "lists": LISTS,
+        "remarks": remarks(test, "test"),
         "part_colours": PART_COLOURS.tolist(),
         "masked": masked_sample(data, page.test),
     }

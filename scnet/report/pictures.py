@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib import colormaps
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from scnet.data.store import Store
+from scnet.data.walk import SIGNATURE
 from scnet.errors import UserError
 from scnet.files import atomic
 from scnet.labels import COLOURS, Label
@@ -56,5 +58,8 @@ def write_grid(rows: list[list[np.ndarray]], path: Path) -> None:
         raise UserError(f"The picture is a PNG file, so {path} must end in .png.")
     border = [(0, 0), (0, 0), (GAP, GAP), (GAP, GAP), (0, 0)]
     cells = np.pad(np.array(rows), border, constant_values=255)
+    (signature := PngInfo()).add_text(*SIGNATURE)
     with atomic(path) as draft:
-        Image.fromarray(np.vstack([np.hstack(row) for row in cells])).save(draft, "PNG")
+        Image.fromarray(np.vstack([np.hstack(row) for row in cells])).save(
+            draft, "PNG", pnginfo=signature
+        )

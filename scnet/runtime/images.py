@@ -65,6 +65,8 @@ def opened(data: bytes) -> Iterator[ImageFile.ImageFile]:
 
 def upright_rgb(image: Image.Image) -> Image.Image:
     """8-bit RGB, turned as its EXIF tag says. Alpha is dropped."""
+    if not image.width * image.height:
+        raise BadFileError("has no pixels")
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
@@ -92,15 +94,20 @@ def is_plain(image: ImageFile.ImageFile, data: bytes) -> bool:
     )
 
 
-def storable(data: bytes) -> tuple[bytes, tuple[int, int]]:
-    """Decodes a file once. Returns it, or else a lossless RGB copy, and its height and width."""
+def storable(
+    data: bytes, least: tuple[int, int] = (1, 1)
+) -> tuple[bytes, tuple[int, int], Image.Image]:
+    """Decodes a file once. Returns it or else a lossless RGB copy, and its height and width.
+
+    Also returns its pixels, of which a JPEG may give as few as the `least` width and height.
+    """
     with opened(data) as image:
         if is_plain(image, data):
             shape = image.height, image.width
             # A JPEG's every byte is still parsed, at a fraction of the cost.
-            image.draft("L", (1, 1))
+            image.draft("L" if least == (1, 1) else "RGB", least)
             image.load()
-            return data, shape
+            return data, shape, image
         rgb = upright_rgb(image)
         rgb.save(copy := io.BytesIO(), "PNG", compress_level=1)
-        return copy.getvalue(), (rgb.height, rgb.width)
+        return copy.getvalue(), (rgb.height, rgb.width), rgb

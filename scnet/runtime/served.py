@@ -20,6 +20,7 @@ def load_encoder(path: str) -> Encoder:
     with safe_open(path, "pt") as file:
         header = json.loads(file.metadata()["scnet"])
     weights = load_file(path)
+    weights.pop("trained_on", None)
     own = {
         name.removeprefix("inputs."): weights.pop(name)
         for name in ("inputs.mean", "inputs.std", "fixed_neck")

@@ -40,13 +40,15 @@ def settle(sweep: Sweep, ranks: int, out: Path) -> Sweep:
             config = sweep.changed(changes | {"train.device": "cpu"})  # the driver may have no GPU
             check_divides(config, ranks)
             run = Run(config, out / "trials" / ".probe")
-            if not (run.splits.val or (run.splits.test and not sweep.search)):
+            if not (run.splits.val or (retrieval(run.store) and not sweep.search)):
                 raise UserError("There is nothing to score trials on. Set data.holdout.")
             model = config.model
             start = model.backbone, model.pretrained, model.weights, model.init, config.size
             if start not in starts:
                 starts.add(start)
                 # This also downloads the weights once, and not in every trial at the same time.
-                network = first_network(config, run.plan.identities, run.store.fingerprint)
+                network = first_network(
+                    config, run.plan.identities, run.store.fingerprint, run.parent
+                )
                 ready_for_training(network.backbone, model, config.size)
     return sweep

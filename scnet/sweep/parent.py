@@ -8,22 +8,15 @@ from pathlib import Path
 from scnet.config import Config, load_config
 from scnet.console import warn
 from scnet.data.store import Store
+from scnet.errors import UserError
+from scnet.folders import RUN
 from scnet.history import History
 from scnet.sweep.spec import Changes
 from scnet.sweep.trial import Trial
-from scnet.tracking.runs import brief
-from scnet.tracking.uri import sqlite_file
+from scnet.tracking.uri import describe, sqlite_file
 from scnet.training import folder
 
 STATUS = {"finished": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
-
-
-@contextmanager
-def forgiving() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        warn(f"tracking failed: {brief(error)}\nThe same command again sends what is missing.")
 
 
 class Parent:
@@ -36,15 +29,25 @@ class Parent:
             # This also creates an SQLite store, before the trials race to.
             self.mirror = Mirror(config, sweep_id, self.fingerprint, History(out / folder.HISTORY))
 
+    @contextmanager
+    def forgiving(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError:
+            raise
+        except Exception as error:
+            cause = describe(error, str(self.config.tracking.uri))
+            warn(f"tracking failed: {cause}\nThe same command again sends what is missing.")
+
     def __enter__(self) -> "Parent":
         if self.mirror:
-            with forgiving():
+            with self.forgiving():
                 self.mirror.send_history()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if self.mirror and kind:
-            with forgiving():
+            with self.forgiving():
                 self.mirror.close("KILLED" if kind is KeyboardInterrupt else "FAILED", [])
                 self.mirror.end_children("KILLED")
 
@@ -63,7 +66,7 @@ class Parent:
             return
         from scnet.tracking.mirror import Mirror
 
-        with forgiving():
+        with self.forgiving():
             parent = self.mirror.send_history()
             known = {run.info.run_name: run.info.status for run in self.mirror.children()}
             statuses = [
@@ -71,7 +74,7 @@ class Parent:
             ]
             for trial, status in zip(trials, statuses, strict=True):
                 if known.get(trial.folder.name) != status:
-                    header = folder.read_header(trial.folder)
+                    header = RUN.read(trial.folder)
                     config = load_config(trial.folder / folder.CONFIG) if header else trial.config
                     config = replace(config, tracking=replace(self.config.tracking, parent=parent))
                     run_id = header["id"] if header else f"{self.sweep_id}-{trial.folder.name}"

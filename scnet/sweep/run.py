@@ -1,5 +1,6 @@
 """A whole sweep: hold its folder, run the trials that are not over, and write the results."""
 
+import json
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,17 +13,17 @@ from scnet.console import say
 from scnet.data.splits import retrieval
 from scnet.data.store import Store
 from scnet.errors import UserError, require_extra
-from scnet.files import Format, write_text
+from scnet.files import write_text
+from scnet.folders import SWEEP
 from scnet.sweep import results
 from scnet.sweep.checks import settle
 from scnet.sweep.parent import Parent
 from scnet.sweep.runner import Runner
 from scnet.sweep.spec import MOST_TRIALS, Sweep
 from scnet.sweep.trial import Trial, folder_name
-from scnet.training.folder import check_continues, fixed_keys, locked
+from scnet.training.folder import check_continues, fixed_keys
 
-FORMAT = Format("scnet-sweep", 1)
-HEADER, WINNER = "sweep.json", "best.yaml"
+WINNER = "best.yaml"
 
 
 @contextmanager
@@ -33,15 +34,8 @@ def claim(out: Path, sweep: Sweep) -> Iterator[str]:
         identity |= {
             f"train.{k}": getattr(sweep.config.train, k) for k in ("max_steps", "eval_every")
         }
-    with locked(out):
-        if not (out / HEADER).exists():
-            if any(out.glob("[!.]*")):
-                raise UserError(
-                    f"{out} holds files that a sweep could overwrite. Name a new `--out`."
-                )
-            write_text(out / HEADER, FORMAT.dumps({"id": uuid.uuid4().hex, "shared": identity}))
-        header = FORMAT.loads((out / HEADER).read_bytes(), out)
-        ours = FORMAT.loads(FORMAT.dumps(identity), out)
+    with SWEEP.claim(out, {"id": uuid.uuid4().hex, "shared": identity}) as header:
+        ours = json.loads(json.dumps(identity))
         if differing := [key for key, value in header["shared"].items() if ours.get(key) != value]:
             raise UserError(
                 f"{out} holds a sweep with another {', '.join(differing)}. Name a new `--out`."
@@ -119,6 +113,7 @@ def run_sweep(
         raise UserError("The ranks of one trial cannot share a GPU. Leave `--gpus` out.")
     if gpus == 0 and sweep.config.train.device == "cuda":
         raise UserError("`--gpus 0` trains on CPUs. Leave it out, or `--train.device cuda`.")
+    SWEEP.read(out)
     sweep = settle(sweep, nproc, out)
 
     with claim(out, sweep) as sweep_id, Parent(sweep.config, sweep_id, out) as parent:

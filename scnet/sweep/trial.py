@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from scnet.config import Config
-from scnet.errors import StoppedError
+from scnet.errors import StoppedError, first_line
 from scnet.files import write_text
 from scnet.history import Watcher
 from scnet.training import Metrics, train_rank
@@ -46,9 +46,14 @@ class Trial:
 
     def outcome(self) -> Outcome | None:
         """None until it has ended, at the step where this config ends."""
-        if not (self.folder / OUTCOME).exists():
+        try:
+            outcome = Outcome(**json.loads((self.folder / OUTCOME).read_bytes()))
+        except (
+            FileNotFoundError,
+            ValueError,
+            TypeError,
+        ):  # running it again rewrites a damaged one
             return None
-        outcome = Outcome(**json.loads((self.folder / OUTCOME).read_bytes()))
         return outcome if outcome.max_steps == self.config.train.max_steps else None
 
     def is_over(self) -> bool:
@@ -84,7 +89,7 @@ class Trial:
             except Exception as error:
                 traceback.print_exc()
                 if placement.rank == 0:
-                    self.end(Outcome("failed", error=str(error).strip().partition("\n")[0]))
+                    self.end(Outcome("failed", error=first_line(error)))
                 raise
         if placement.rank == 0:
             self.end(outcome)

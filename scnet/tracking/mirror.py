@@ -5,10 +5,11 @@ from pathlib import Path
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from scnet.config import Config, flatten
-from scnet.config.sources import without_password
+from scnet.config.sources import public_config
 from scnet.console import say
 from scnet.history import History
-from scnet.tracking.client import connect, experiment_id
+from scnet.tracking.client import connect, experiment_id, transferring
+from scnet.tracking.ownership import new_job, owns
 from scnet.version import __version__
 
 ID_TAG, PARENT_TAG = "scnet.run", "mlflow.parentRunId"
@@ -29,15 +30,18 @@ class Mirror:
         client = self.client
         experiment = experiment_id(client, self.config.tracking.experiment)
         found = client.search_runs([experiment], f"tags.`{ID_TAG}` = '{self.tags[ID_TAG]}'")
-        name = self.history.path.resolve().parent.name
-        run = found[0] if found else client.create_run(experiment, tags=self.tags, run_name=name)
+        folder = self.history.path.resolve().parent
+        run = next((run for run in found if owns(folder, run.data.tags)), None)
+        job = new_job(folder)
+        run = run or client.create_run(experiment, tags=self.tags | job, run_name=folder.name)
         run_id, logged = run.info.run_id, run.data.params
-        values = {key: without_password(str(value)) for key, value in flatten(self.config).items()}
+        values = {key: str(value) for key, value in flatten(public_config(self.config)).items()}
+        # MLflow lets no parameter change, so a resume's new values become tags.
+        changed = {f"resumed.{k}": v for k, v in values.items() if logged.get(k, v) != v}
         client.log_batch(
             run_id,
             params=[Param(key, value) for key, value in values.items() if key not in logged],
-            # MLflow lets no parameter change, so a resume's new values become tags.
-            tags=[RunTag(f"resumed.{k}", v) for k, v in values.items() if logged.get(k, v) != v],
+            tags=[RunTag(*tag) for tag in (changed | job).items()],
         )
         if parent := self.config.tracking.parent:
             client.set_tag(run_id, PARENT_TAG, parent)
@@ -64,8 +68,9 @@ class Mirror:
 
     def close(self, status: str, files: list[Path]) -> None:
         run_id = self.send_history()
-        for path in files:
-            self.client.log_artifact(run_id, str(path))
+        with transferring():
+            for path in files:
+                self.client.log_artifact(run_id, str(path))
         self.client.set_terminated(run_id, status)
         if status == "FINISHED" and (name := self.config.tracking.register):
             from scnet.tracking.registry import register

@@ -16,7 +16,7 @@ from scnet.errors import ScnetError, UserError
 from scnet.evaluation.ranking import deciding_setting
 from scnet.model.saved import FILE_NAME, Model, load_model
 from scnet.tracking.bundle import write_bundle
-from scnet.tracking.client import reading
+from scnet.tracking.client import reading, transferring
 
 VERSION_URI = re.compile(r"models:/(?P<name>[^/@]+)(?:/(?P<number>\d+|latest)|@(?P<alias>.+))")
 LOGGED_URI = re.compile(r"models:/(?P<id>m-[0-9a-f]+)")
@@ -44,7 +44,8 @@ def register(client: MlflowClient, run_id: str, name: str, files: list[Path]) ->
         folder = write_bundle(model, Path(scratch), facts | metrics, [config_file, metrics_file])
         entry = client.create_logged_model(experiment, "model", run_id, tags=facts)
         logged = entry.model_id
-        client.log_model_artifacts(logged, str(folder))
+        with transferring():
+            client.log_model_artifacts(logged, str(folder))
     client.finalize_logged_model(logged, "READY")
     client.log_outputs(run_id, [LoggedModelOutput(logged, model.step)])
     try:
@@ -71,22 +72,27 @@ def find_version(client: MlflowClient, uri: str) -> ModelVersion:
     return max(versions, key=lambda version: version.creation_timestamp)
 
 
+def weights_uri(client: MlflowClient, uri: str) -> str:
+    if match := RUN_URI.fullmatch(uri):
+        return f"{client.get_run(match['id']).info.artifact_uri}/{FILE_NAME}"
+    if match := LOGGED_URI.fullmatch(uri):
+        return f"{client.get_logged_model(match['id']).artifact_location}/artifacts/{FILE_NAME}"
+    version = find_version(client, uri)
+    # A version that MLflow's own tools made or copied can point at a run or at another model.
+    source = client.get_model_version_download_uri(version.name, version.version)
+    is_pointer = source.startswith(("runs:/", "models:/"))
+    return weights_uri(client, source) if is_pointer else f"{source}/artifacts/{FILE_NAME}"
+
+
 def fetch(uri: str, tracking_uri: str) -> Model:
     """Reads the weights alone. The code that a registered model carries is not run."""
     with reading(tracking_uri, uri) as client, TemporaryDirectory() as scratch:
-        if match := RUN_URI.fullmatch(uri):
-            source = f"{client.get_run(match['id']).info.artifact_uri}/{FILE_NAME}"
-        elif match := LOGGED_URI.fullmatch(uri):
-            source = (
-                f"{client.get_logged_model(match['id']).artifact_location}/artifacts/{FILE_NAME}"
-            )
-        else:
-            source = f"{find_version(client, uri).source}/artifacts/{FILE_NAME}"
-        return load_model(
-            mlflow.artifacts.download_artifacts(
+        source = weights_uri(client, uri)
+        with transferring():
+            file = mlflow.artifacts.download_artifacts(
                 source, dst_path=scratch, tracking_uri=client.tracking_uri
             )
-        )
+        return load_model(file)
 
 
 def objection(candidate: ModelVersion, holder: ModelVersion) -> str | None:

@@ -7,16 +7,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+import numpy as np
+import torch
 
 from scnet.config import Config, dump_config, flatten, load_config
 from scnet.config.schema import FREE_KEYS
+from scnet.data.seen import NOTHING
 from scnet.errors import UserError, listing
 from scnet.files import Format, write_text
+from scnet.folders import RUN
 from scnet.model.saved import FILE_NAME
+from scnet.tensors import read_tensors, write_tensors
 
-FORMAT = Format("scnet-run", 1)
-HEADER, CONFIG, METRICS, HISTORY = "run.json", "config.yaml", "metrics.json", "history.jsonl"
+ANCESTORS, RUN_DIGESTS = "ancestors.safetensors", Format("scnet-ancestors", 1)
+CONFIG, METRICS, HISTORY = "config.yaml", "metrics.json", "history.jsonl"
 
 
 def results(folder: Path) -> list[Path]:
@@ -24,25 +28,26 @@ def results(folder: Path) -> list[Path]:
     return [folder / name for name in (CONFIG, METRICS, FILE_NAME)]
 
 
+def write_ancestors(folder: Path, trained_on: np.ndarray) -> None:
+    write_tensors(folder / ANCESTORS, RUN_DIGESTS, {"trained_on": torch.tensor(trained_on)}, {})
+
+
+def read_ancestors(folder: Path) -> np.ndarray:
+    if not (path := folder / ANCESTORS).exists():
+        return NOTHING
+    try:
+        return read_tensors(path, RUN_DIGESTS)[0]["trained_on"].numpy()
+    except ValueError as error:
+        raise UserError(f"{path} is damaged: {error}.") from None
+
+
 def fixed_keys(config: Config) -> dict[str, Any]:
     return {key: value for key, value in flatten(config).items() if not key.startswith(FREE_KEYS)}
 
 
-def read_header(folder: Path) -> dict[str, Any] | None:
-    if not (folder / HEADER).exists():
-        return None
-    try:
-        return FORMAT.loads((folder / HEADER).read_bytes(), folder)
-    except ValueError as error:
-        raise UserError(f"{folder / HEADER} is damaged: {error}") from None
-
-
 def check_continues(folder: Path, config: Config, fingerprint: str) -> str | None:
     """The id of the run in `folder`, if there is one. Refuses to continue it as another run."""
-    if (header := read_header(folder)) is None:
-        names = {path.name for path in folder.glob("*") if not path.name.startswith(".")}
-        if names & {CONFIG, METRICS, HISTORY, "checkpoints", FILE_NAME}:
-            raise UserError(f"{folder} holds files that a run would overwrite. Name a new `--out`.")
+    if (header := RUN.read(folder)) is None:
         return None
     old = flatten(load_config(overrides=header["config"]))
     changes = [
@@ -61,25 +66,11 @@ def check_continues(folder: Path, config: Config, fingerprint: str) -> str | Non
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise UserError(f"Another job is writing {folder}. Wait, or name a new `--out`.") from None
-    with lock:
-        yield
-
-
-@contextmanager
 def claim(folder: Path, config: Config, fingerprint: str) -> Iterator[str]:
     """Holds the folder for this job alone, and yields the run's id."""
-    with locked(folder):
-        run_id = check_continues(folder, config, fingerprint)
-        if run_id is None:
-            run_id = uuid.uuid4().hex
-            header = {"id": run_id, "fingerprint": fingerprint, "config": fixed_keys(config)}
-            write_text(folder / HEADER, FORMAT.dumps(header))
+    header = {"id": uuid.uuid4().hex, "fingerprint": fingerprint, "config": fixed_keys(config)}
+    with RUN.claim(folder, header) as stored:
+        check_continues(folder, config, fingerprint)
         data = replace(config.data, store=str(Path(config.data.store or "").absolute()))
         write_text(folder / CONFIG, dump_config(replace(config, data=data)))
-        yield run_id
+        yield stored["id"]

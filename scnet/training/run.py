@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from scnet.config import Config
@@ -16,11 +17,13 @@ from scnet.data.ahead import map_ahead
 from scnet.data.check_decoder import decoder_failure
 from scnet.data.loader import Batch, Loader, pick_decoder
 from scnet.data.plan import Plan
+from scnet.data.seen import NOTHING, remarks
 from scnet.data.splits import make_splits, require_masks
 from scnet.data.store import Store
 from scnet.device import device_name, explained, pick_device, training_dtype
 from scnet.errors import UserError
 from scnet.evaluation.evaluate import Evaluator
+from scnet.evaluation.lineage import trained_on
 from scnet.evaluation.ranking import Scores
 from scnet.files import write_text
 from scnet.history import History, Watcher
@@ -29,6 +32,7 @@ from scnet.model.network import SCNet
 from scnet.model.objective import Objective
 from scnet.model.saved import FILE_NAME, Model
 from scnet.ranks import ALONE, Ranks
+from scnet.tracking.locate import open_model
 from scnet.tracking.runs import tracked
 from scnet.training import folder
 from scnet.training.agreement import check_agreement
@@ -62,17 +66,30 @@ class Run:
         self.config, self.out, self.ranks = config, out, ranks
         self.history = History(out / folder.HISTORY)
         self.checkpoints = Checkpoints(out / "checkpoints")
+        self.parent: Model | None = None
+        with ranks.together():
+            if config.data.store is None:
+                raise UserError("Name the data with `--data.store STORE`, made by `scnet prepare`.")
+            self.store = Store(config.data.store)
+            run_id = folder.check_continues(out, config, self.store.fingerprint)
+            inherited = self.open_ancestors() if ranks.leads else NOTHING
+        check_agreement(ranks, config, self.store.fingerprint, run_id)
+        self.inherited = ranks.leaders(inherited)
         with ranks.together():
             self.open_data()
-            run_id = folder.check_continues(out, config, self.store.fingerprint)
-        check_agreement(ranks, config, self.store.fingerprint, run_id)
+
+    def open_ancestors(self) -> np.ndarray:
+        """What they trained on. A run that has begun has its own record: its parent may be gone."""
+        if self.checkpoints.paths() or (self.out / FILE_NAME).exists():
+            return folder.read_ancestors(self.out)
+        if (source := self.config.model.init) is None:
+            return NOTHING
+        self.parent = open_model(source, self.config.tracking.uri)
+        return trained_on(self.parent, self.store)
 
     def open_data(self) -> None:
         config, data = self.config, self.config.data
-        if data.store is None:
-            raise UserError("Name the data with `--data.store STORE`, made by `scnet prepare`.")
-        self.store = Store(data.store)
-        self.splits = make_splits(self.store, data.holdout)
+        self.splits = make_splits(self.store, data.holdout, self.inherited, config.train.score_test)
         self.plan = Plan(self.splits.train, config)
         self.schedule = Schedule(config, self.plan.steps_per_epoch)
         self.device = pick_device(config.train.device)
@@ -130,7 +147,7 @@ class Run:
         config, identities, ranks = self.config, self.plan.identities, self.ranks
         with ranks.together():
             if ranks.leads and not self.checkpoints.paths():
-                network = first_network(config, identities, self.store.fingerprint)
+                network = first_network(config, identities, self.store.fingerprint, self.parent)
             else:
                 network = SCNet(config.model, identities, config.size)
             ready_for_training(network.backbone, config.model, config.size)
@@ -145,6 +162,11 @@ class Run:
             f"{self.schedule.steps_per_epoch:,} steps an epoch, on {device_name(self.device)} "
             f"in {str(dtype).removeprefix('torch.')}, decoded by {self.loader.decoder}"
         )
+        for title, split in ("validation", self.splits.val), ("test", self.splits.test):
+            for remark in remarks(split, title) if split else ():
+                say(remark)
+        if advice := self.plan.advice():
+            warn(advice)
         if ranks.size > 1:
             each, wanted = config.batch.size // ranks.size, config.train.sync_batchnorm
             if shared := each < OWN_STATISTICS_FROM if wanted is None else wanted:
@@ -158,14 +180,34 @@ class Run:
         """Locks the folder and tracks it while `holding` lasts. Returns the newest checkpoint."""
         fingerprint = self.store.fingerprint
         run_id = holding.enter_context(folder.claim(self.out, self.config, fingerprint))
+        if self.parent:
+            folder.write_ancestors(self.out, self.inherited)
         checkpoint = self.checkpoints.newest()
-        self.history.rewind(checkpoint.step if checkpoint else 0)
+        if not self.is_only_a_model():
+            self.history.rewind(checkpoint.step if checkpoint else 0)
         files = folder.results(self.out)
         fail = holding.enter_context(tracked(self.config, run_id, fingerprint, self.history, files))
         last_words.append(fail)
         holding.callback(last_words.remove, fail)
         holding.callback(self.checkpoints.wait)
         return checkpoint
+
+    def is_only_a_model(self) -> bool:
+        """Whether the run has a model, and its checkpoints have been deleted."""
+        return (self.out / FILE_NAME).exists() and not self.checkpoints.paths()
+
+    def report_again(self) -> dict[str, Scores]:
+        """For such a run: tracks it and gives its scores. Training would replace the model."""
+        reached = max((record["step"] for record in self.history.read()[0]), default=0)
+        if reached < self.schedule.last_step or not (self.out / folder.METRICS).exists():
+            raise UserError(
+                f"{self.out} has a model, and no checkpoint to go on from. To train it further, "
+                f"give `--model.init {self.out}` and a new `--out`."
+            )
+        say("this run is finished")
+        with ExitStack() as holding:
+            self.hold_folder(holding)
+            return json.loads((self.out / folder.METRICS).read_bytes())
 
     def resume(self, loop: Loop, holding: ExitStack) -> int:
         """Gives every rank the leader's newest checkpoint. Returns the steps already taken."""
@@ -190,11 +232,12 @@ class Run:
             network.load_state_dict(best.weights)
             metrics["val"], chosen = best.scores, best.step
             say(f"the model is that of step {chosen}")
-        model = Model(network, self.store.fingerprint, chosen, self.splits.val_fingerprint())
+        validation = self.splits.val_fingerprint()
+        model = Model(network, self.store.fingerprint, chosen, validation, self.splits.trained_on)
         if self.ranks.leads:
             (self.out / folder.METRICS).unlink(missing_ok=True)  # never beside another model
             model.save(self.out / FILE_NAME)
-        if self.splits.test and self.config.train.score_test:
+        if self.splits.test:
             metrics["test"] = self.evaluator(network, self.splits.test)
             selection.record(step, metric_names("test", metrics["test"]))
         if self.ranks.leads:
@@ -208,6 +251,11 @@ class Run:
                 self.history.add(step, values)
                 if watch and watch(step, values):
                     stop.made = True
+
+        with self.ranks.together():
+            finished = self.report_again() if self.ranks.leads and self.is_only_a_model() else None
+        if (finished := self.ranks.leaders(finished)) is not None:
+            return finished
 
         self.check_decoder()
         engine, last = self.build_engine(), self.schedule.last_step

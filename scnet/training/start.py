@@ -6,14 +6,19 @@ from scnet.config import Config
 from scnet.console import say
 from scnet.errors import UserError
 from scnet.model.network import SCNet
+from scnet.model.saved import Model
 from scnet.runtime.backbone import patch_size
-from scnet.tracking.locate import open_model
 
 
-def first_network(config: Config, identities: int, fingerprint: str) -> SCNet:
+def first_network(
+    config: Config, identities: int, fingerprint: str, parent: Model | None = None
+) -> SCNet:
     """Published, fine-tuned or random weights, as `config.model` says."""
     recipe = config.model
-    parent = open_model(recipe.init, config.tracking.uri) if recipe.init else None
+    if recipe.weights and (parent or not recipe.pretrained):
+        raise UserError(
+            "model.weights would not be used. Set model.pretrained to true, and unset model.init."
+        )
     torch.manual_seed(config.train.seed)
     network = SCNet(recipe, identities, config.size, pretrained=recipe.pretrained and not parent)
     if parent is None:

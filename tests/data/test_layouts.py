@@ -4,6 +4,7 @@ import pyarrow as pa
 import pytest
 import torch
 
+from scnet.data.assign import draw_test_people
 from scnet.data.prepare import prepare
 from scnet.data.protocol import codes
 from scnet.data.splits import make_splits, retrieval
@@ -151,7 +152,12 @@ def test_a_folder_for_each_person_gets_a_seeded_split_past_all_clutter(lay, tmp_
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text("clutter")
     store = prepare(tmp_path / "zip", tmp_path / "one")
-    assert counts(store) == {"train": (6, 24), "query": (2, 2), "gallery": (2, 6)}
+    tested = len(draw_test_people(set(people), 0.25))
+    assert counts(store) == {
+        "train": (8 - tested, 32 - 4 * tested),
+        "query": (tested, tested),
+        "gallery": (tested, 3 * tested),
+    }
     assert set(store.index["identity"].to_pylist()) == set(people)
     assert prepare(root, tmp_path / "two").fingerprint == store.fingerprint
 

@@ -60,7 +60,7 @@ def test_parquet_labels_may_be_of_any_type(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("identity", "person", "columns `path` and `identity`"),
+        ("identity", "who", "columns `path` and `identity`"),
         ("camera", "identity", "`identity` twice"),
         ("007", "", "line 2: has no identity"),
         ("007", "Ng, Zoë", "line 2: has 5 cells"),
@@ -81,3 +81,42 @@ def test_a_faulty_manifest_gets_its_cause_and_no_store(lay, tmp_path, old, new, 
     with pytest.raises(UserError, match=message):
         prepare(root, tmp_path / "store")
     assert list(tmp_path.iterdir()) == [root]
+
+
+@pytest.mark.parametrize(
+    "header", ["image_path,pid,camid,subset", "File Name,Person ID,Cam No.,split"]
+)
+def test_columns_may_have_their_other_usual_names(tmp_path, header):
+    (tmp_path / "m.csv").write_text(CLEAN.replace("path,identity,camera,split", header), "utf-8")
+    assert list(manifest.read(tmp_path / "m.csv")) == RECORDS
+
+
+@pytest.mark.parametrize("quotes", [[1], [1, 3]])
+def test_a_stray_quote_loses_no_rows_and_a_note_may_have_lines(tmp_path, quotes):
+    lines = [line + ',"tall' * (n in quotes) for n, line in enumerate(CLEAN.splitlines())]
+    (tmp_path / "m.csv").write_text("\n".join([lines[0] + ",note", *lines[1:]]), "utf-8")
+    with pytest.raises(UserError, match=r'line 2.*Remove the `"`'):
+        list(manifest.read(tmp_path / "m.csv"))
+    noted = CLEAN.replace("split", "split,note").replace("train", 'train,"tall,\nwith a hat"', 1)
+    (tmp_path / "m.csv").write_text(noted, "utf-8")
+    assert list(manifest.read(tmp_path / "m.csv")) == RECORDS
+
+
+def test_no_encoding_is_guessed(lay, scnet, tmp_path):
+    text, root = CLEAN.replace("Zoë", "王伟"), lay(tmp_path / "set", [r.path for r in RECORDS])
+    (root / "m.csv").write_text(text, "utf-8")
+    assert [record.identity for record in manifest.read(root / "m.csv")][-1] == "王伟"
+    (root / "m.csv").write_text(text, "gbk")
+    assert "--encoding" in scnet("prepare", root / "m.csv", tmp_path / "store").err
+    assert (
+        prepare(root / "m.csv", tmp_path / "store", encoding="gbk").index["identity"][-1].as_py()
+        == "王伟"
+    )
+
+
+def test_identity_minus_one_is_no_person(lay, tmp_path):
+    root = lay(tmp_path / "set", [record.path for record in RECORDS])
+    (root / "m.csv").write_text(CLEAN.replace("007", "-1"), "utf-8")
+    assert prepare(root / "m.csv", tmp_path / "store").split("train")["identity"].to_pylist() == [
+        "7"
+    ]

@@ -2,17 +2,18 @@ import io
 import shutil
 
 import numpy as np
-import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
+from scnet.data.ingest import Reader
+from scnet.data.layouts.records import Record
 from scnet.data.masks import SCHEMES
 from scnet.data.parsing import parse
 from scnet.data.parsing.names import table_by_name
 from scnet.data.store import Store
 from scnet.errors import UserError
 from scnet.labels import Label
+from tests.schp import schp_graph
 
 LIP = (
     "Background Hat Hair Glove Sunglasses Upper-clothes Dress Coat Socks Pants Jumpsuits Scarf "
@@ -34,30 +35,6 @@ def test_labels_are_mapped_by_name_and_never_by_count():
         table_by_name([f"LABEL_{n}" for n in range(18)], "p")
     with pytest.raises(UserError, match="no label for: clothes"):
         table_by_name(["background", "head", "torso", "arms", "legs", "feet"], "p")
-
-
-def schp_graph(path, source, outputs, labels, shape):
-    """Calls pure red a face, pure blue pants and all else background, if fed as SCHP is."""
-    face, pants = (11, 6) if labels == 18 else (13, 9) if labels == 20 else (1, 5)
-    weight, bias = np.zeros((labels, 3, 1, 1), np.float32), np.full(labels, -9, np.float32)
-    weight[face, 2], weight[pants, 0] = 0.229, 0.225
-    bias[[0, face, pants]] = 0.5, 0.485, 0.406
-    nodes = [
-        helper.make_node("AveragePool", [source], ["small"], kernel_shape=[4, 4], strides=[4, 4]),
-        helper.make_node("Conv", ["small", "w", "b"], [outputs[-1]]),
-        *(helper.make_node("Neg", [outputs[-1]], [name]) for name in outputs[:-1]),
-    ]
-    graph = helper.make_graph(
-        nodes,
-        "schp",
-        [helper.make_tensor_value_info(source, TensorProto.FLOAT, shape)],
-        [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
-        [numpy_helper.from_array(weight, "w"), numpy_helper.from_array(bias, "b")],
-    )
-    onnx.save(
-        helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)]), path
-    )
-    return str(path)
 
 
 @pytest.fixture
@@ -158,3 +135,35 @@ def test_real_photos_with_no_masks_are_parsed_and_train_scnet(shared, scnet, tin
         ).status
         == 0
     )
+
+
+def test_masks_follow_their_images_when_two_folders_are_swapped(flags, scnet, tmp_path):
+    folder, graph = flags[0], schp_graph(tmp_path / "p.onnx", *ATR)
+    Image.open(folder / "a/tall.png").rotate(180).save(folder / "b/tall.png")
+    before, _ = parse(folder, tmp_path / "out", graph)
+    upright = np.asarray(Image.open(before["a/tall.png"]))
+    for old, new in ("a", "c"), ("b", "a"), ("c", "b"):
+        (folder / old).rename(folder / new)
+    reader, record = Reader(str(folder), "scnet", False), Record("a/tall.png", "train", "a")
+    _, (problem,) = reader([record._replace(mask=before["a/tall.png"])])
+    assert "made for another image" in problem.cause
+    after, _ = parse(folder, tmp_path / "out", graph)
+    assert np.array_equal(Image.open(after["b/tall.png"]), upright)
+
+
+def test_a_folder_of_masks_for_other_images_is_refused(flags, scnet, tmp_path):
+    parse(flags[0], tmp_path / "out", schp_graph(tmp_path / "p.onnx", *ATR))
+    other = shutil.copytree(flags[0], tmp_path / "other")
+    for path in other.glob("*/*.png"):
+        Image.open(path).rotate(180).save(path)
+    result = scnet(
+        "prepare", other, tmp_path / "store", "--masks", tmp_path / "out", "--test-share=0"
+    )
+    assert result.status == 2 and "masks of other images" in result.err
+
+
+def test_a_name_of_252_bytes_gets_its_mask(flags, tmp_path):
+    name = f"a/{'é' * 124}.png"
+    (flags[0] / "a/tall.png").rename(flags[0] / name)
+    parse(flags[0], tmp_path / "out", schp_graph(tmp_path / "p.onnx", *ATR))
+    assert (tmp_path / "out" / name).exists()

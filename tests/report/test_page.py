@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from scnet.data.prepare import prepare
+from scnet.data.splits import retrieval
 from scnet.model.saved import load_model
 from scnet.report.analysis import Analysis, bootstrap
 from scnet.training import train
@@ -22,7 +23,7 @@ def test_an_interval_counts_people_and_not_queries():
 
 
 def test_the_reports_scores_and_lists_are_those_of_the_run(finished, store):
-    run = Analysis(load_model(finished), store, CPU)
+    run = Analysis(load_model(finished), store, retrieval(store), CPU)
     for setting, scores in json.loads((finished / "metrics.json").read_text())["test"].items():
         assert run.intervals(setting)[:, 0].tolist() == pytest.approx(list(scores.values())[:6])
         for query, first, _, _ in run.outcomes[setting]:
@@ -34,7 +35,7 @@ def test_even_activation_puts_the_areas_share_on_clothes(finished, store):
     model = load_model(finished)
     for parameter in model.network.backbone.parameters():
         parameter.data.fill_(0 if parameter.dim() > 1 else 1)
-    on_clothes, area = Analysis(model, store, CPU).clothes_share(np.arange(20))
+    on_clothes, area = Analysis(model, store, retrieval(store), CPU).clothes_share(np.arange(20))
     np.testing.assert_allclose(on_clothes, area, atol=1e-5)
     assert 0.15 < area[0] < 0.4
 

@@ -1,6 +1,7 @@
 import base64
 import io
 import json
+import shutil
 import subprocess
 import sys
 
@@ -125,3 +126,16 @@ def test_the_server_names_a_bad_image_and_goes_on(registry, figures, mlflow_serv
         assert "image 1 " in answer.json()["message"] and cause in answer.json()["message"]
     expected = api.load(folder / "2", "cpu").embed([photo, photo])
     np.testing.assert_allclose(post(photo, photo).json()["predictions"], expected, atol=1e-5)
+
+
+def test_versions_that_mlflows_own_tools_make_load(registry, tmp_path):
+    folder, uri = registry[0], f"sqlite:///{shutil.copy(registry[0] / 'mlflow.db', tmp_path)}"
+    run_id = connect(uri).get_model_version("people", "2").run_id
+    script = (
+        f"import mlflow; mlflow.set_tracking_uri({uri!r})\n"
+        f"mlflow.register_model('runs:/{run_id}/model', 'again')\n"
+        "mlflow.MlflowClient().copy_model_version('models:/people/2', 'copied')"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
+    for name in "again", "copied":
+        assert api.load(f"models:/{name}/1", "cpu", uri).identity == api.load(folder / "2").identity

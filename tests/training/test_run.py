@@ -121,16 +121,19 @@ def test_a_loss_that_is_not_finite_stops_the_run_at_its_step(tiny, tmp_path, mon
 
 
 def test_fine_tuning_keeps_the_classifiers_only_for_the_same_people(tiny, finished, store):
-    config, parent = tiny({"model.init": str(finished)}), load_model(finished).network.state_dict()
+    config, model = tiny({"model.init": str(finished)}), load_model(finished)
+    parent = model.network.state_dict()
     for fingerprint, kept in (store.fingerprint, True), ("other people", False):
-        weights = first_network(config, 12, fingerprint).state_dict()
+        weights = first_network(config, 12, fingerprint, model).state_dict()
         assert torch.equal(weights["backbone.bn1.weight"], parent["backbone.bn1.weight"])
         assert torch.equal(weights["attention.weight"], parent["attention.weight"])
         assert (
             torch.equal(weights["classifiers.raw.scale"], parent["classifiers.raw.scale"]) == kept
         )
     with pytest.raises(UserError, match=r"--model\.backbone test_resnet"):
-        first_network(tiny({"model.init": str(finished), "model.backbone": "resnet18"}), 12, "")
+        first_network(
+            tiny({"model.init": str(finished), "model.backbone": "resnet18"}), 12, "", model
+        )
 
 
 def test_fp16_resumes_with_its_loss_scale(tiny, tmp_path):

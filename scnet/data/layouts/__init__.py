@@ -1,6 +1,5 @@
 """Recognising how a data set lies on disk. A new layout is one small module and one entry here."""
 
-import os
 from itertools import islice
 from pathlib import Path
 
@@ -16,7 +15,8 @@ from scnet.data.layouts import (
     prcc,
     vc_clothes,
 )
-from scnet.data.layouts.records import MASK_FOLDERS, SPLIT_NAMES, Layout, Record, child, is_clutter
+from scnet.data.layouts.records import SPLIT_NAMES, Layout, Record
+from scnet.data.walk import child, data_folders
 from scnet.errors import UserError, listing
 
 MODULES = (
@@ -40,9 +40,7 @@ MOST_BRANCHES = 16
 
 def inner_folders(folder: Path) -> list[Path]:
     """Where a data set could lie. PRCC's `sketch` has the very layout of its `rgb`."""
-    with os.scandir(folder) as entries:
-        names = [entry.name for entry in entries if entry.is_dir() and not is_clutter(entry.name)]
-    return [folder / n for n in sorted(names) if n.lower() not in (*MASK_FOLDERS, "sketch")]
+    return [inner for inner in data_folders(folder) if inner.name.lower() != "sketch"]
 
 
 def reads_well(layout: Layout, root: Path) -> bool:

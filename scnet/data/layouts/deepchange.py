@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from scnet.data.layouts.records import Found, Layout, Problem, by_name, child, list_lines, stem
+from scnet.data.layouts.records import Found, Layout, Problem, by_name, list_lines
 from scnet.data.protocol import GENERAL, Protocol
+from scnet.data.walk import child, stem
 
 FOLDERS = {
     "train": "train-set",

@@ -3,24 +3,22 @@
 import unicodedata
 from pathlib import Path
 
-from scnet.data.layouts.records import (
-    MASK_FOLDERS,
-    SPLIT_NAMES,
-    Found,
-    Layout,
-    Problem,
-    Record,
-    printable,
-    walk,
-)
+from scnet.data.layouts.records import SPLIT_NAMES, Found, Layout, Problem, Record, printable
+from scnet.data.walk import data_folders, walk
+
+
+def is_split_up(root: Path) -> bool:
+    """Whether the top folders are splits. One person among others may well be called Val."""
+    folders = data_folders(root)
+    named = [folder for folder in folders if folder.name.lower() in SPLIT_NAMES]
+    nested = [SPLIT_NAMES[folder.name.lower()] for folder in named if data_folders(folder)]
+    return "train" in nested or 2 * len(named) + bool(nested) > len(folders)
 
 
 def read(root: Path) -> Found:
-    has_splits = any(entry.name.lower() in SPLIT_NAMES for entry in root.iterdir())
-    for path in walk(root):
+    has_splits = is_split_up(root)
+    for path in walk(root, photos=True):
         folders = path.split("/")[:-1]
-        if folders and folders[0].lower() in MASK_FOLDERS:
-            continue
         split = SPLIT_NAMES.get(folders.pop(0).lower()) if has_splits and folders else None
         if folders and (split or not has_splits):
             yield Record(path, split, unicodedata.normalize("NFC", printable(folders[0])))

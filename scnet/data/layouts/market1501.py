@@ -2,16 +2,15 @@
 
 from pathlib import Path
 
-from scnet.data.layouts.records import Found, Layout, Record, by_name
+from scnet.data.layouts.records import Found, Layout, by_name
 
 FOLDERS = {"train": "bounding_box_train", "query": "query", "gallery": "bounding_box_test"}
 
 
 def read(root: Path) -> Found:
-    found = by_name(
+    return by_name(
         root, FOLDERS, r"(?P<identity>-1|\d+)_c(?P<camera>\d+)[s_]", "0022_c6s1_002976_01.jpg"
     )
-    return (item for item in found if not (isinstance(item, Record) and item.identity == "-1"))
 
 
 LAYOUT = Layout(
@@ -19,5 +18,4 @@ LAYOUT = Layout(
     tuple(FOLDERS.values()),
     read,
     published={"train": (751, 12936), "query": (None, 3368), "gallery": (None, 15913)},
-    remark="identity -1 is junk, and is not used",
 )

@@ -8,10 +8,10 @@ from scnet.data.layouts.records import (
     Layout,
     Problem,
     Record,
-    child,
     list_lines,
     numbered_apart,
 )
+from scnet.data.walk import child
 
 TRAIN, TEST = "train|mask_train_v2", "test|mask_test_v2"
 LINE = re.compile(r"(?P<path>(?:\S+/)?\d+_\d+_(?P<camera>\d+)_\S+)\s+(?P<identity>\d+)")

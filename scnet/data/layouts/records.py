@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from scnet.console import warn
 from scnet.data.protocol import Protocol
 from scnet.data.store import SPLITS
+from scnet.data.walk import child, walk
 from scnet.errors import UserError, listing
-from scnet.runtime.images import SUFFIXES
+from scnet.files import read_text
 
-CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
 SPLIT_NAMES = {name: name for name in (*SPLITS, "val", "test")} | {
     "training": "train",
     "valid": "val",
@@ -22,8 +22,6 @@ SPLIT_NAMES = {name: name for name in (*SPLITS, "val", "test")} | {
     "test_query": "query",
     "test_gallery": "gallery",
 }
-MASK_FOLDERS = ("masks", "processed")
-NOTES = (".txt", ".md", ".csv", ".json", ".xml", ".yaml", ".mat", ".pdf", ".zip", ".parquet")
 
 
 class Record(NamedTuple):
@@ -66,56 +64,6 @@ def printable(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
-def is_clutter(name: str) -> bool:
-    """What operating systems leave in folders."""
-    return name.startswith(".") or name.lower() in CLUTTER
-
-
-def child(root: Path, names: str) -> Path | None:
-    """`root/a/b` in any letter case. `a|b` is either."""
-    head, _, rest = names.partition("/")
-    if not root.is_dir():
-        return None
-    entries = {name.lower(): name for name in os.listdir(root)}  # noqa: PTH208
-    for name in head.lower().split("|"):
-        if name in entries:
-            return child(root / entries[name], rest) if rest else root / entries[name]
-    return None
-
-
-def walk(root: Path, folder: str = "") -> Iterator[str]:
-    """Paths from `root` of the files under a folder, sorted, less clutter and notes.
-
-    The rest count as images whatever their ending, so that none is passed over in silence.
-    """
-    found = child(root, folder) if folder else root
-    if found is None:
-        return
-    seen = set()
-    for parent, folders, names in os.walk(found, onerror=fail, followlinks=True):
-        seen.add(Path(parent).resolve())
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not is_clutter(name) and Path(parent, name).resolve() not in seen
-        )
-        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(root).parts)
-        for name in sorted(names):
-            if not is_clutter(name) and not name.lower().endswith(NOTES):
-                yield prefix + name
-
-
-def fail(error: OSError) -> None:
-    raise error
-
-
-def stem(path: str) -> str:
-    """A path less its image endings, of which Market-1501 has files with two."""
-    while path.lower().endswith(SUFFIXES):
-        path = path.rpartition(".")[0]
-    return path
-
-
 def by_name(root: Path, folders: dict[str, str], pattern: str, example: str) -> Found:
     """Records of the files in each split's folder, labelled by the named groups of `pattern`.
 
@@ -147,7 +95,7 @@ def list_lines(root: Path, name: str) -> list[str]:
     """The lines of a list that comes with a data set."""
     if (path := child(root, name)) is None:
         raise UserError(f"{root / name} is missing. It is part of the data set's download.")
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    lines = read_text(path).splitlines()
     return [line.strip() for line in lines if line.strip()]
 
 
