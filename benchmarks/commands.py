@@ -19,10 +19,11 @@ from benchmarks.measuring import measure, read_scales, seconds
 from benchmarks.sets import decode, lay_deepchange
 from scnet.cli.output import print_table
 from scnet.config import load_config
-from scnet.data.parsing import parse
-from scnet.data.parsing.names import NAMES
 from scnet.data.prepare import prepare
+from scnet.data.prepare.parsing import parse
+from scnet.data.prepare.parsing.names import NAMES
 from scnet.data.store import Store
+from scnet.data.stores import Stores
 from scnet.data.summary import summarise
 from scnet.device import pick_device, release_memory
 from scnet.evaluation.evaluate import evaluate
@@ -68,7 +69,7 @@ def jobs(scale: float) -> Iterator[tuple[str, str, Callable[[], object]]]:
     yield (
         "evaluate",
         "evaluate run store",
-        lambda: evaluate(load_model("run"), Store("store"), pick_device()),
+        lambda: evaluate(load_model("run"), Stores(["store"]), pick_device()),
     )
     yield (
         "embed the gallery",

@@ -14,8 +14,8 @@ from scnet.cli.output import print_table
 from scnet.config import Config, load_config
 from scnet.data.figures import draw_figures
 from scnet.data.prepare import prepare
-from scnet.training.cluster import join
-from scnet.training.launch import LOOPBACK, Placement, on_local_ranks
+from scnet.distributed.launch import LOOPBACK, Placement, on_local_ranks
+from scnet.distributed.process_group import join
 from scnet.training.run import Run
 
 STEPS = 2
@@ -32,7 +32,7 @@ def count(configs: list[Config], placement: Placement) -> list[float]:
         for config in configs:
             run = Run(config, Path("unused"), ranks)
             engine, readings = run.build_engine(), []
-            for batch in run.batches(0, STEPS + 1):
+            for batch in run.data.batches(0, STEPS + 1):
                 engine.step(batch, 0.0)
                 ranks.any(False)
                 readings.append(psutil.net_io_counters(pernic=True)[LOOPBACK].bytes_sent)

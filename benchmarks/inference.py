@@ -23,18 +23,14 @@ from torchvision import transforms
 import scnet
 from benchmarks.literal import LiteralSCNet
 from benchmarks.measuring import apart, seconds
+from benchmarks.models import untrained
 from benchmarks.sets import lay_images
 from scnet.cli.output import print_table
 from scnet.config import Config, load_config
 from scnet.device import device_name, pick_device
-from scnet.model.network import SCNet
 from scnet.model.saved import Model
 
 BATCH = 32
-
-
-def untrained(config: Config) -> Model:
-    return Model(SCNet(config.model, 2, config.size), "", 0)
 
 
 @torch.no_grad()

@@ -14,7 +14,7 @@ from torchvision.transforms import RandomErasing
 from torchvision.transforms.functional import normalize, to_tensor
 
 from scnet.config import Config, LossConfig
-from scnet.labels import CLOTHING, PARTS, Label
+from scnet.data.labels import CLOTHING, PARTS, Label
 from scnet.model.inputs import ERASE_FILL
 
 STREAMS = ("raw", "head", "black")

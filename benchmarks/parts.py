@@ -1,4 +1,4 @@
-"""Parts of a step by themselves: the loader on one core, the heads and losses, and the plan."""
+"""Parts of a step by themselves: the loader on one core, the heads and losses, and the sampler."""
 
 import os
 import resource
@@ -7,6 +7,7 @@ from functools import partial
 from itertools import product, starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
 
 import numpy as np
 import psutil
@@ -16,15 +17,16 @@ from torch.utils.data import default_collate
 
 from benchmarks.literal import LiteralHeads, PillowImages
 from benchmarks.measuring import apart, seconds
+from benchmarks.models import new_method, noise_batch
 from benchmarks.sets import decode, lay_people
 from scnet.cli.output import print_table
 from scnet.config import Config, load_config
-from scnet.data.loader import Loader, has_dali
-from scnet.data.plan import Plan
+from scnet.data.loading.loader import Loader, has_dali
+from scnet.data.loading.sampler import PKSampler
 from scnet.data.prepare import prepare
-from scnet.model.network import SCNet
-from scnet.model.objective import Objective
-from scnet.runtime.hardware import keep_freed_memory
+from scnet.methods.scnet import SCNet
+from scnet.runtime.cpu import keep_freed_memory
+from scnet.runtime.pooling import Features
 
 CPU = torch.device("cpu")
 STEPS = 100
@@ -33,7 +35,7 @@ STEPS = 100
 def time_loaders(folder: Path, ending: str, config: Config) -> list[str]:
     files = lay_people(folder / "set", ending)
     store = prepare(folder / "set", folder / "store", test_share=0)
-    plan, images = Plan(store.split("train"), config), PillowImages(files, config.size)
+    plan, images = PKSampler(store.split("train"), config), PillowImages(files, config.size)
     orders = [plan[step] for step in range(STEPS)]
     literal = seconds(
         lambda: deque((default_collate([images[r] for r in o.rows]) for o in orders), 0)
@@ -52,10 +54,11 @@ def time_loaders(folder: Path, ending: str, config: Config) -> list[str]:
     ]
 
 
+@keep_freed_memory(all_of_it=True)
 def time_heads(identities: int, size: tuple[int, int], literal: bool) -> tuple[float, float]:
     """Seconds and added GB of a forward and backward pass, on two streams of 32 maps."""
-    keep_freed_memory(all_of_it=True)
-    config, identity = Config(), torch.arange(32) // 8
+    config = load_config(overrides={"data.height": size[0], "data.width": size[1]})
+    identity = torch.arange(32) // 8
     shape = 32, size[0] // 16, size[1] // 16, 2048
     maps = {name: torch.rand(shape, requires_grad=True) for name in ("raw", "black")}
     masks = torch.randint(12, (32, *size), dtype=torch.uint8)
@@ -63,8 +66,12 @@ def time_heads(identities: int, size: tuple[int, int], literal: bool) -> tuple[f
         heads: torch.nn.Module = LiteralHeads(2048, identities, config.loss)
         loss = partial(heads, *(m.permute(0, 3, 1, 2) for m in maps.values()), masks, identity)
     else:
-        heads = objective = Objective(SCNet(config.model, identities, size), config.loss)
-        loss = partial(lambda: objective.losses(dict(maps), masks, identity)["total"])
+        heads = method = cast(SCNet, new_method(config, identities))
+        batch = noise_batch(method, 32, 8)
+        streams = {name: Features(each, None, shape[1:3]) for name, each in maps.items()}
+        loss = partial(
+            lambda: sum(method.losses(method.outputs_of(dict(streams), batch), batch).values())
+        )
     leaves, before = [*maps.values(), *heads.parameters()], psutil.Process().memory_info().rss
     time = seconds(lambda: torch.autograd.grad(loss(), leaves, allow_unused=True), 5)
     return time, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before) / 1e9
@@ -79,18 +86,18 @@ def compare_heads(identities: int, size: tuple[int, int]) -> list[str]:
     return [*cells, f"{theirs:.2f} s, {memory:.1f} GB", f"{theirs / ours:.1f}x"]
 
 
-def time_plan(images: int, identities: int) -> None:
+def time_sampler(images: int, identities: int) -> None:
     table = pa.table({"identity": np.arange(images) % identities, "row": np.arange(images)})
-    plan = Plan(table, Config())
+    plan = PKSampler(table, Config())
     first, later = seconds(lambda: plan[0]), seconds(lambda: plan[1], 99)
     times = f"{first * 1e3:.0f} ms an epoch, {later * 1e3:.2f} ms a step"
-    print(f"plan of {images:,} images of {identities:,} identities: {times}")
+    print(f"sampler of {images:,} images of {identities:,} identities: {times}")
 
 
+@keep_freed_memory()  # for the literal forms too
 def main() -> None:
-    keep_freed_memory()  # for the literal forms too
-    time_plan(75_083, 450)
-    time_plan(750_830, 100_000)
+    time_sampler(75_083, 450)
+    time_sampler(750_830, 100_000)
     cases = product((5000, 100_000), ((192, 96), (384, 192)))
     print_table(["heads and losses", "scnet", "literal", ""], list(starmap(compare_heads, cases)))
 

@@ -7,14 +7,12 @@ from tempfile import TemporaryDirectory
 import torch
 
 from benchmarks.measuring import apart, seconds
+from benchmarks.models import new_method, noise_batch
 from scnet.cli.output import print_table
 from scnet.config import load_config
-from scnet.data.loader import Batch
 from scnet.device import pick_device
-from scnet.files import flush
-from scnet.model.network import SCNet
-from scnet.model.objective import Objective
-from scnet.tensors import snapshot
+from scnet.storage.files import flush
+from scnet.storage.tensors import snapshot
 from scnet.training.checkpoints import Checkpoint, Checkpoints
 from scnet.training.engine import Engine
 
@@ -22,15 +20,12 @@ from scnet.training.engine import Engine
 def time_checkpoint(identities: int, folder: Path) -> list[str]:
     """The images are small, since a checkpoint does not depend on them."""
     config = load_config(overrides={"data": {"height": 32, "width": 16}, "train.compile": False})
-    objective = Objective(SCNet(config.model, identities, config.size), config.loss)
-    engine = Engine(objective, config, device := pick_device())
-    images = torch.randint(12, (8, *config.size, 3), dtype=torch.uint8, device=device)
-    identity = torch.arange(8, device=device) // 2
-    batch = Batch(images, images[..., 0], identity.new_zeros(8, 4), identity, None, None)
+    engine = Engine(new_method(config, identities), config, pick_device())
+    batch = noise_batch(engine.method, 8)
     engine.step(batch, 0.0)
 
     def save_plainly() -> None:
-        torch.save([engine.network.state_dict(), engine.optimizer.state_dict()], plain)
+        torch.save([engine.method.state_dict(), engine.optimizer.state_dict()], plain)
         flush(plain)
 
     def save() -> None:

@@ -16,9 +16,8 @@ from scnet.cli.output import print_table
 from scnet.data.protocol import STANDARD, Protocol, Retrieval
 from scnet.device import device_name, pick_device
 from scnet.evaluation.features import read_pairs, score_file
-from scnet.evaluation.products import dot_products
 from scnet.evaluation.ranking import score_blocks
-from scnet.runtime.hardware import keep_freed_memory
+from scnet.runtime.cpu import dot_products, keep_freed_memory
 
 QUERIES, GALLERY, PEOPLE, LENGTH = 17_527, 62_956, 521, 2048
 
@@ -52,8 +51,8 @@ def usual_evaluator(similarity: np.ndarray, query: Labels, gallery: Labels) -> l
     return maps
 
 
+@keep_freed_memory()  # for both
 def time_ranking(similarity: torch.Tensor, query: Labels, gallery: Labels) -> None:
-    keep_freed_memory()  # for both
     on_host, found = similarity.cpu().numpy(), []
     usual = seconds(lambda: found.append(usual_evaluator(on_host, query, gallery)), 3)
     copies = [similarity.clone() for _ in range(4)]  # ranking overwrites them
@@ -79,9 +78,9 @@ def write_features(file: Path, scale: float) -> None:
     np.savez(file, allow_pickle=False, **arrays)
 
 
+@keep_freed_memory()
 def time_products(file: Path) -> list[float]:
     """By torch's `@` and by scnet's way, in blocks of 1,024 queries that nothing is done with."""
-    keep_freed_memory()
     query, gallery = (torch.from_numpy(x).to(pick_device()) for x in read_pairs(file)["features"])
 
     def through(product: Callable[[Tensor, Tensor], Tensor]) -> None:

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import scnet
-from benchmarks.inference import untrained
 from benchmarks.measuring import measure, read_scales, seconds
+from benchmarks.models import untrained
 from benchmarks.scoring import GALLERY
 from benchmarks.sets import lay_images
 from scnet.cli.output import print_table
@@ -27,7 +27,7 @@ def time_search(folder: Path, query: Path, count: int) -> list[str]:
     block = np.random.default_rng(0).standard_normal((GROUP_ROWS, model.encoder.length), np.float32)
     groups = np.split(np.arange(count), range(GROUP_ROWS, count, GROUP_ROWS))
     rows = (([f"{n}.jpg" for n in group], block[: len(group)]) for group in groups)
-    write_gallery(gallery, {"model": model.identity, "images": "."}, model.encoder.length, rows)
+    write_gallery(gallery, {"model": model.digest, "images": "."}, model.encoder.length, rows)
     return [
         f"{count:,} x {model.encoder.length}",
         f"{seconds(lambda: read_through(gallery), 3):.2f} s",

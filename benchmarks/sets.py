@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from scnet.data.figures import Person, photograph
-from scnet.data.layouts import deepchange
+from scnet.data.prepare.layouts import deepchange
 
 PNG_EVERY = 10
 

@@ -22,13 +22,14 @@ from benchmarks.measuring import apart
 from scnet.cli.output import print_table
 from scnet.config import Config, load_config
 from scnet.data.figures import draw_figures
-from scnet.data.loader import pick_decoder
-from scnet.data.plan import Plan
+from scnet.data.loading.loader import pick_decoder
+from scnet.data.loading.sampler import PKSampler
 from scnet.data.prepare import prepare
 from scnet.data.store import Store
 from scnet.device import device_name, pick_device, training_dtype
 from scnet.training import train
 from scnet.training.run import Run
+from scnet.training.self_check import compile_step
 
 WINDOWS = 3
 """Timed windows of each contender, after one that warms up. The median is reported."""
@@ -46,7 +47,7 @@ def time_pytorch(job: Job, tuned: bool) -> tuple[float, float]:
     config, device, window = job.config, pick_device(), job.config.train.log_every
     gpu = device.type == "cuda"
     images = Store(job.folder / "store").split("train")
-    plan = Plan(images, config)
+    plan = PKSampler(images, config)
     files = [
         (job.folder / path, job.folder / "masks" / f"{Path(path).stem}.png", int(identity))
         for path, identity in zip(images["path"].to_pylist(), plan.identity, strict=True)
@@ -101,11 +102,11 @@ def time_scnet(job: Job) -> tuple[float, float]:
 
 
 def write_profile(run: Run, path: Path) -> None:
-    run.compile(engine := run.build_engine())
+    compile_step(engine := run.build_engine(), run.data)
     with torch.profiler.profile(
         schedule=torch.profiler.schedule(wait=4, warmup=1, active=5)
     ) as trace:
-        for batch in run.batches(0, 10):
+        for batch in run.data.batches(0, 10):
             engine.step(batch, run.config.optimizer.lr)
             trace.step()
     trace.export_chrome_trace(str(path))

@@ -1,6 +1,17 @@
-# Beyond the paper. Lay it over any other preset, and try a third of that one's epochs.
+# The best cheap recipe for a CNN. Lay it over any other preset. It needs no masks, and uses them
+# where people change clothes.
+batch:
+  fit_instances: true
 augment:
-  recolour: 0.5
+  recolour: auto
+  jitter: 0.15
+model:
+  streams: [raw]
+  classifier: bnneck
+  classifier_bias: false
+  classifier_std: 0.001
 optimizer:
-  lr: 1.0e-3
+  lr: 7.0e-4
   schedule: cosine
+train:
+  epochs: 60%

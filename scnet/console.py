@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from scnet.redaction import redacted
+from scnet.runtime.redaction import redacted
 
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 

@@ -9,8 +9,9 @@ import torch
 
 from scnet.config.schema import Device, Precision
 from scnet.errors import UserError
+from scnet.runtime.cpu import HAS_BF16, return_freed_memory
 from scnet.runtime.cuda import gpu_problem
-from scnet.runtime.hardware import AVX512, GLIBC, inference_dtype
+from scnet.runtime.hardware import inference_dtype
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 NO_MEMORY = re.compile("out of memory|can.t allocate|_ALLOC(ATION)?_FAILED", re.IGNORECASE)
@@ -51,7 +52,7 @@ def explained(
 def training_dtype(device: torch.device, choice: Precision = "auto") -> torch.dtype:
     if choice != "auto":
         return DTYPES[choice]
-    if device.type == "cpu" and AVX512 and torch.cpu.get_capabilities().get("avx512_bf16"):
+    if device.type == "cpu" and HAS_BF16:
         return torch.bfloat16
     return inference_dtype(device)
 
@@ -66,5 +67,4 @@ def release_memory() -> None:
     """Gives back what the allocators have kept, in a process that goes on to other work."""
     gc.collect()
     torch.cuda.empty_cache()
-    if GLIBC:
-        GLIBC.malloc_trim(0)
+    return_freed_memory()

@@ -3,24 +3,8 @@
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from scnet.redaction import redacted
-
-
-class ScnetError(Exception):
-    """The work could not go on. The message names the cause."""
-
-    status = 1
-    on_all_ranks = False
-    """Whether every rank of the job raises this same error."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__(redacted(message))
-
-
-class UserError(ScnetError):
-    """Something that the user gave is wrong. The message names the cause and the fix."""
-
-    status = 2
+from scnet.runtime.errors import ScnetError as ScnetError
+from scnet.runtime.errors import UserError as UserError
 
 
 class StoppedError(ScnetError):

@@ -14,9 +14,9 @@ from PIL import Image
 from safetensors.torch import save_file
 
 import scnet as api
-from scnet.data.listing import list_images
-from scnet.data.plan import Plan
+from scnet.data.loading.sampler import PKSampler
 from scnet.data.prepare import prepare
+from scnet.data.prepare.listing import list_images
 from scnet.errors import UserError
 from scnet.training import train
 
@@ -132,9 +132,9 @@ def test_an_image_with_no_pixels_gets_no_embedding(finished):
 def test_a_skewed_set_gets_the_batch_shape_that_would_use_it(tiny):
     identity = np.repeat(np.arange(10), [600, 200, 40, 8, 5, 3, 2, 2, 1, 1])
     images = pa.table({"identity": identity, "row": np.arange(862)})
-    advice = Plan(images, tiny({"batch": {"identities": 8, "instances": 4}})).advice()
+    advice = PKSampler(images, tiny({"batch": {"identities": 8, "instances": 4}})).advice()
     assert "of the 862" in advice and "--batch.identities 2 --batch.instances 16" in advice
-    assert Plan(images, tiny({"batch": {"identities": 2, "instances": 16}})).advice() is None
+    assert PKSampler(images, tiny({"batch": {"identities": 2, "instances": 16}})).advice() is None
 
 
 def test_a_large_onnx_model_has_its_weights_in_plain_sight(finished, tmp_path, monkeypatch):

@@ -28,7 +28,7 @@ def gpu(monkeypatch):
     }.items():
         monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (card.free, 8 << 30))
-    monkeypatch.setattr("scnet.data.loader.has_dali", lambda: False)
+    monkeypatch.setattr("scnet.data.loading.loader.has_dali", lambda: False)
     with card.mode:
         yield card
     assert card.mode.calls_on_gpu
@@ -60,7 +60,7 @@ def test_evaluation_on_masks(tiny, store, scnet, tmp_path, request):
 
 def test_embedding_and_search(finished, figures, store, gpu, tmp_path):
     model, photo = api.load(finished), figures.parent / "images/0003_0_1.jpg"
-    assert model.encoder.mean.is_cuda
+    assert model.encoder.inputs.mean.is_cuda
     for number, source in enumerate([figures, store.path]):
         assert model.embed_to_file(source, gallery := tmp_path / f"{number}.parquet") == 108
         assert model.search(gallery, [photo], top=2)[0][0].path == "images/0003_0_1.jpg"
@@ -99,13 +99,14 @@ def test_a_batch_shrinks_with_the_free_memory(finished, store, scnet, gpu):
 
 def test_half_precision_that_overflows_is_done_again_in_fp32(finished, figures, gpu, monkeypatch):
     photos, model = [figures.parent / "images/0003_0_1.jpg"], api.load(finished)
-    expected, real = model.embed(photos), encoder.feature_maps
+    expected, real = model.embed(photos), encoder.run_backbone
 
     def overflowing(backbone, images, dtype):
-        return real(backbone, images, dtype) * (1 if dtype == torch.float32 else torch.inf)
+        found = real(backbone, images, dtype)
+        return found._replace(maps=found.maps * (1 if dtype == torch.float32 else torch.inf))
 
-    monkeypatch.setattr(encoder, "feature_maps", overflowing)
+    monkeypatch.setattr(encoder, "run_backbone", overflowing)
     np.testing.assert_array_equal(model.embed(photos), expected)
-    model.encoder.neck.fill_(torch.nan)
+    model.encoder.head.neck.fill_(torch.nan)
     with pytest.raises(UserError, match="NaN"):
         model.embed(photos)

@@ -50,7 +50,7 @@ for line in {COMMANDS!r}.strip().splitlines():
 
 
 def same_weights(ours, theirs):
-    states = (load_model(run).network.state_dict() for run in (ours, theirs))
+    states = (load_model(run).encoder.state_dict() for run in (ours, theirs))
     torch.testing.assert_close(*states, rtol=0, atol=0)
 
 

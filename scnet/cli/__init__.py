@@ -7,13 +7,15 @@ import argparse
 import atexit
 import gc
 import signal
+import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from scnet.cli.options import own_code_options
 from scnet.config.sources import check_keys
 from scnet.console import console
+from scnet.distributed.launch import Placement
 from scnet.errors import ScnetError, StoppedError, UserError
-from scnet.training.launch import Placement
 from scnet.version import __version__
 
 COMMANDS = (
@@ -34,7 +36,7 @@ COMMANDS = (
 )
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(argv: Sequence[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "scnet",
         description="Train and evaluate SCNet, for cloth-changing person re-identification.",
@@ -48,6 +50,8 @@ def build_parser() -> argparse.ArgumentParser:
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
         module.configure(command)
+        for option in own_code_options(argv) if command.get_default("data.store") else ():
+            command.add_argument(option, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
         command.set_defaults(run=module.run, prog=command.prog)
     return parser
 
@@ -62,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     spare_full_collections()
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # to clean up alike
     try:
-        args, unknown = build_parser().parse_known_args(argv)
+        args, unknown = build_parser(sys.argv[1:] if argv is None else argv).parse_known_args(argv)
         if unknown:
             reject(args, unknown)
         args.run(args)

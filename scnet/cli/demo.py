@@ -8,7 +8,7 @@ from scnet.cli.options import add_device
 from scnet.cli.output import print_scores
 from scnet.config import load_config
 from scnet.console import say
-from scnet.folders import DEMO
+from scnet.storage.folders import DEMO
 from scnet.tracking.uri import sqlite_uri
 
 NEXT = """
@@ -18,7 +18,7 @@ Next:
   scnet evaluate models:/scnet-demo/latest {store} --tracking.uri {uri}
 and on your own data:
   scnet prepare FOLDER stores/mine
-  scnet train --config cpu --data.store stores/mine --out runs/mine"""
+  scnet train --config vit-cpu --data.store stores/mine --out runs/mine"""
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -37,7 +37,6 @@ def run_demo(args: Namespace) -> None:
     from scnet.report.page import write_report
     from scnet.training import train
     from scnet.training.run import Run
-    from scnet.training.start import first_network
 
     store, out, uri = args.out / "store", args.out / "run", sqlite_uri(args.out / "mlflow.db")
     if not store.exists():
@@ -55,11 +54,8 @@ def run_demo(args: Namespace) -> None:
     )
 
     setup = Run(config, out)
-    assert setup.splits.test
-    untrained = first_network(config, setup.plan.identities, setup.store.fingerprint)
-    print_scores(
-        setup.evaluator(untrained.to(setup.device), setup.splits.test), title="before training"
-    )
+    untrained = setup.data.evaluator(setup.build_method().encoder(), setup.data.splits.test)
+    print_scores(untrained, title="before training")
     print_scores(train(config, out)["test"], title="after training ")
     write_report([out], page := args.out / "report.html", overwrite=True, device=args.device)
     places = {"page": page, "uri": uri, "store": store}

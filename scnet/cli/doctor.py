@@ -5,9 +5,9 @@ from functools import partial
 
 from scnet.cli.options import add_config, add_nproc, overrides_from
 from scnet.config import load_config
+from scnet.distributed.launch import Placement
 from scnet.errors import ScnetError, listing
 from scnet.training import on_ranks
-from scnet.training.launch import Placement
 
 
 def configure(parser: ArgumentParser) -> None:

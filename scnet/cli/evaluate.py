@@ -10,7 +10,7 @@ from scnet.config.schema import Decoder
 
 def configure(parser: ArgumentParser) -> None:
     add_model(parser)
-    parser.add_argument("store", metavar="STORE")
+    parser.add_argument("stores", nargs="+", metavar="STORE")
     add_rerank(parser)
     add_json(parser)
     parser.add_argument(
@@ -22,14 +22,14 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from scnet.data.store import Store
+    from scnet.data.stores import Stores
 
-    store = Store(args.store)
+    stores = Stores(args.stores)
 
     from scnet.device import pick_device
     from scnet.evaluation.evaluate import evaluate
     from scnet.tracking.locate import open_model
 
     model = open_model(args.model, args.tracking_uri)
-    scores = evaluate(model, store, pick_device(args.device), args.decoder, args.rerank)
+    scores = evaluate(model, stores, pick_device(args.device), args.decoder, args.rerank)
     print_scores(scores, args.json)

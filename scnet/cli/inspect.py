@@ -8,7 +8,7 @@ from typing import Any
 from scnet.cli.options import add_json, add_overwrite, add_show_faces
 from scnet.cli.output import print_table
 from scnet.config import load_config
-from scnet.files import check_free
+from scnet.storage.files import check_free
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -1,12 +1,25 @@
 """Options that several commands share."""
 
-import ast
-import inspect
+import re
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from itertools import pairwise
-from typing import get_args
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import yaml
+from jsonargparse import set_parsing_settings
 
 from scnet.config import Config, flatten, presets, schema
+from scnet.config.own_code import OWN_CODE_KEYS, is_own_code
+from scnet.config.sources import schema_parser
+from scnet.errors import UserError
+
+OWN_CODE_HELP = """
+Your own code, by import path (see docs/extending.md):
+  --loss.extra.NAME module.Class
+  --augment.extra.NAME module.Class
+  --model.method module.Class
+                        Each also takes .init_args.KEY, and a loss .weight.
+"""
 
 
 def add_model(parser: ArgumentParser) -> None:
@@ -60,7 +73,7 @@ def add_show_faces(parser: ArgumentParser) -> None:
 
 
 def add_config(parser: ArgumentParser) -> None:
-    """`--config`, and one option for each key, with its docstring for help."""
+    """`--config`, and one option for each key. jsonargparse writes their help, when asked for."""
     parser.add_argument(
         "--config",
         nargs="+",
@@ -69,20 +82,30 @@ def add_config(parser: ArgumentParser) -> None:
         metavar="PRESET_OR_FILE",
         help=f"later ones override earlier ones, and options all. Presets: {', '.join(presets())}",
     )
-    docs = {
-        (owner.name, ast.unparse(field.target)): ast.literal_eval(below.value)
-        for owner in ast.parse(inspect.getsource(schema)).body
-        if isinstance(owner, ast.ClassDef)
-        for field, below in pairwise(owner.body)
-        if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr)
-    }
-    for name, section in vars(Config()).items():
-        group = parser.add_argument_group(section.__doc__)
-        for key, default in vars(section).items():
-            shown = f"[{','.join(map(str, default))}]" if isinstance(default, tuple) else default
-            text = f"{docs[type(section).__name__, key]} (default: {shown})"
-            group.add_argument(f"--{name}.{key}", metavar="X", default=SUPPRESS, help=text)
+    for key in flatten(Config()):
+        several = "+" if key == "data.store" else None
+        parser.add_argument(f"--{key}", nargs=several, default=SUPPRESS, help=SUPPRESS)
+    own_help = parser.format_help
+    vars(parser)["format_help"] = lambda: own_help() + config_help()
 
 
-def overrides_from(args: Namespace) -> dict[str, str]:
-    return {key: getattr(args, key) for key in flatten(Config()) if key in args}
+def config_help() -> str:
+    set_parsing_settings(docstring_parse_attribute_docstrings=True)
+    text = schema_parser().format_help().partition("\n")[2]
+    text = re.sub(r" +--\w+ CONFIG\s+Path to a configuration file.\n", "", text)
+    return re.sub(r"\(type:\s+Literal\[[^]]*\],\s+", "(", text) + OWN_CODE_HELP
+
+
+def own_code_options(words: Sequence[str]) -> list[str]:
+    """Such as `--loss.extra.pull.weight`, whose names no parser can know in advance."""
+    names = {word[2:].partition("=")[0] for word in words if word.startswith("--")}
+    return [f"--{name}" for name in names if is_own_code(name) and name not in OWN_CODE_KEYS]
+
+
+def overrides_from(args: Namespace) -> dict[str, Any]:
+    known, given = flatten(Config()), vars(args)
+    try:
+        own = {key: yaml.safe_load(text) for key, text in given.items() if is_own_code(key)}
+    except yaml.YAMLError as error:
+        raise UserError(f"An option's value is not valid YAML: {error}") from None
+    return {key: value for key, value in given.items() if key in known} | own

@@ -14,10 +14,10 @@ SCORE_TITLES = {
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    lines = [header, *rows]
-    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
-    for name, *cells in lines:
-        print(name.ljust(first), *map(str.rjust, cells, widths), sep="  ")
+    from tabulate import tabulate
+
+    aligned = "left", *["right"] * (len(header) - 1)
+    print(tabulate(list(rows), header, "plain", disable_numparse=True, colalign=aligned))
 
 
 def print_scores(
@@ -26,9 +26,13 @@ def print_scores(
     if as_json:
         print(json.dumps(scores, indent=2))
         return
-    counts = [key for key in next(iter(scores.values())) if key not in SCORE_TITLES]
+    counts = list(dict.fromkeys(k for row in scores.values() for k in row if k not in SCORE_TITLES))
     rows = (
-        [name, *(f"{row[key]:.1%}" for key in SCORE_TITLES), *(f"{row[key]:,}" for key in counts)]
+        [
+            name,
+            *(f"{row[key]:.1%}" for key in SCORE_TITLES),
+            *(f"{row.get(key, 0):,}" for key in counts),
+        ]
         for name, row in scores.items()
     )
     print_table([title, *SCORE_TITLES.values(), *counts], rows)

@@ -23,7 +23,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from scnet.data.parsing import parse
+    from scnet.data.prepare.parsing import parse
 
     masks, problems = parse(args.images, args.out, args.parser, args.device, args.encoding)
     print(f"{len(masks):,} masks in {args.out}, for `scnet prepare --masks`")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import scnet
 from scnet.cli.options import add_json, add_model, add_overwrite, add_show_faces
-from scnet.files import check_free
+from scnet.storage.files import check_free
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from scnet.data.listing import list_images
+    from scnet.data.prepare.listing import list_images
 
     queries: list[str] = []
     for name in args.queries:
@@ -46,5 +46,5 @@ def run(args: Namespace) -> None:
         from scnet.inference.gallery import Gallery
         from scnet.report.matches import write_matches
 
-        images = Gallery(args.gallery, model.identity).images
+        images = Gallery(args.gallery, model.digest).images
         write_matches(queries, found, images, args.picture, args.show_faces)

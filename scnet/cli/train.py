@@ -6,8 +6,8 @@ from pathlib import Path
 from scnet.cli.options import add_config, add_nproc, overrides_from
 from scnet.cli.output import print_scores
 from scnet.config import load_config
+from scnet.distributed.launch import Placement
 from scnet.training import train
-from scnet.training.launch import Placement
 
 
 def configure(parser: ArgumentParser) -> None:

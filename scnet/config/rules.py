@@ -1,34 +1,16 @@
-"""The values that keys may take, alone and together."""
+"""The values that keys may take together."""
 
 import re
 from dataclasses import fields
-from math import inf
 from types import NoneType
 from typing import get_args
 
 from scnet.config.schema import Config
 from scnet.errors import UserError
 
-BOUNDS: dict[tuple[float, float], str] = {
-    (16, 2048): "data.height data.width",
-    (0, 0.9): "data.holdout",
-    (0, 1): "augment.flip augment.crop augment.erase augment.recolour loss.smoothing loss.cal_from "
-    "optimizer.backbone_share",
-    (1, 256): "data.workers",
-    (2, 65536): "batch.identities",
-    (1, 1024): "batch.instances",
-    (1e-12, 10): "optimizer.lr",
-    (1, 86400): "train.timeout",
-    (0, 2**32): "train.seed",
-    (0, 1e6): "loss.triplet loss.margin loss.part loss.consistency loss.cal "
-    "optimizer.weight_decay optimizer.warmup",
-    (1, inf): "optimizer.span train.epochs train.max_steps train.eval_every "
-    "train.checkpoint_every train.log_every",
-}
-
 
 def check(config: Config) -> Config:
-    for rule in check_nulls, check_bounds, check_model, check_run:
+    for rule in check_nulls, check_model, check_batch, check_run:
         rule(config)
     return config
 
@@ -38,16 +20,6 @@ def check_nulls(config: Config) -> None:
         for key in fields(section):
             if getattr(section, key.name) is None and NoneType not in get_args(key.type):
                 raise UserError(f"{name}.{key.name} cannot be null. Give it a value.")
-
-
-def check_bounds(config: Config) -> None:
-    for (low, high), keys in BOUNDS.items():
-        for key in keys.split():
-            section, name = key.split(".")
-            value = getattr(getattr(config, section), name)
-            if value is not None and not low <= value <= high:
-                allowed = f"{low} or more" if high == inf else f"between {low} and {high}"
-                raise UserError(f"{key} is {value}, but must be {allowed}.")
 
 
 def check_model(config: Config) -> None:
@@ -65,20 +37,37 @@ def check_model(config: Config) -> None:
             "The consistency loss needs a classifier for each stream. "
             "Set loss.consistency to 0, or model.concatenate to false."
         )
-    if model.pooling != "avg" and (model.classifier, model.streams) != ("bnneck", ("raw",)):
-        raise UserError("model.pooling max+avg is for the raw stream alone, with a bnneck.")
+    if model.stripes and model.test_streams[0] != "raw":
+        raise UserError("model.stripes are the raw stream's. Put raw first in model.test_streams.")
+    if model.teacher and not model.method and (model.streams != ("raw",) or loss.cal):
+        raise UserError("model.teacher trains the raw stream alone. Give `--config distill`.")
+    if model.black_patches < 1 and model.concatenate:
+        raise UserError("model.concatenate needs all of the black stream: model.black_patches 1.")
     if loss.cal and "raw" not in model.streams:
         raise UserError("loss.cal works on the raw stream, which model.streams lacks.")
     if model.concatenate and (loss.cal or model.embedding == "normalised"):
         raise UserError("loss.cal and a normalised model.embedding rule out model.concatenate.")
-    if loss.triplet and config.batch.instances < 2:
+
+
+def check_batch(config: Config) -> None:
+    batch, parts = config.batch, config.train.accumulate
+    if (config.loss.triplet or config.loss.contrastive) and batch.instances < 2:
         raise UserError(
-            "The triplet loss needs two images of each identity. "
-            "Raise batch.instances, or set loss.triplet to 0."
+            "The triplet and contrastive losses need two images of each identity. "
+            "Raise batch.instances, or set loss.triplet and loss.contrastive to 0."
+        )
+    if batch.identities % parts or batch.identities < 2 * parts:
+        raise UserError(
+            f"train.accumulate is {parts}, and must split the {batch.identities} identities of a "
+            "batch evenly, with two or more in each micro-batch."
         )
 
 
 def check_run(config: Config) -> None:
+    if not (config.train.epochs or config.train.steps):
+        raise UserError("train.epochs is null, so give train.steps.")
+    if config.optimizer.average == 1:
+        raise UserError("optimizer.average must be below 1, such as 0.99.")
     if config.train.offload and not (
         config.train.engine == "deepspeed" and config.train.zero_stage
     ):

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from scnet.config import bounds
+from scnet.config.own_code import OwnCode, OwnLoss
+
 Stream = Literal["raw", "head", "black"]
 Decoder = Literal["auto", "dali", "torchvision"]
 Device = Literal["auto", "cuda", "cpu"]
@@ -13,28 +16,34 @@ Precision = Literal["auto", "bf16", "fp16", "fp32"]
 class DataConfig:
     """Where the images come from"""
 
-    store: str | None = None
-    """The folder that `scnet prepare` wrote."""
-    height: int = 384
+    store: tuple[str, ...] | str | None = None
+    """The folder that `scnet prepare` wrote, or several to train on together."""
+    height: bounds.Side = 384
     """Height of the model's input."""
-    width: int = 192
+    width: bounds.Side = 192
     """Width of the model's input."""
-    holdout: float = 0.0
+    holdout: bounds.Part = 0.0
     """Share of the training identities kept for validation."""
     decoder: Decoder = "auto"
     """`auto` is DALI where it is installed."""
-    workers: int = 4
+    workers: bounds.Threads = 4
     """Decoding threads of each rank."""
+
+    @property
+    def stores(self) -> tuple[str, ...]:
+        return (self.store,) if isinstance(self.store, str) else self.store or ()
 
 
 @dataclass(frozen=True)
 class BatchConfig:
     """The global batch"""
 
-    identities: int = 4
+    identities: bounds.People = 4
     """Identities in a batch."""
-    instances: int = 8
+    instances: bounds.Instances = 8
     """Images of each."""
+    fit_instances: bool = False
+    """Where most identities have fewer images than that, take more identities, not repeats."""
 
     @property
     def size(self) -> int:
@@ -45,14 +54,18 @@ class BatchConfig:
 class AugmentConfig:
     """Augmentation"""
 
-    flip: float = 0.5
+    flip: bounds.Share = 0.5
     """Chance of mirroring."""
-    crop: float = 0.5
+    crop: bounds.Share = 0.5
     """Chance of enlarging by 1.125 and cutting back to size."""
-    erase: float = 0.5
+    erase: bounds.Share = 0.5
     """Chance of erasing a box."""
-    recolour: float = 0.0
-    """Chance of giving the raw image's garments new colours, through the mask."""
+    recolour: bounds.Share | Literal["auto"] = 0.0
+    """Chance of giving garments new colours, through the mask. `auto` is 0.5 for data that has
+    masks and changes of clothes, and 0 for other data."""
+    jitter: bounds.Part = 0.0
+    """Brightness and contrast change by up to this share, and colour by less."""
+    extra: dict[str, OwnCode] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -64,23 +77,40 @@ class ModelConfig:
     pretrained: bool = True
     """Start from the backbone's published weights."""
     weights: str | None = None
-    """A .safetensors file to take those from, in place of the hub."""
+    """A .safetensors or .pth file to take those from, in place of the hub."""
     init: str | None = None
     """A trained model to fine-tune."""
+    teacher: str | None = None
+    """A trained model to distil: this one learns to give its embeddings."""
+    method: OwnCode | None = None
     streams: tuple[Stream, ...] = ("raw", "head", "black")
     """The streams that are trained."""
     test_streams: tuple[Stream, ...] = ("raw",)
     """The streams whose features, concatenated, are the embedding."""
     head_map: Literal["learned", "mask"] = "learned"
     """Where the head stream gets its map."""
-    classifier: Literal["bgap", "bnneck"] = "bgap"
-    """BatchNorm before pooling (bgap) or after it (bnneck)."""
+    classifier: Literal["bgap", "bnneck", "linear"] = "bgap"
+    """BatchNorm before the mean pooling (bgap), after any pooling (bnneck), or none (linear)."""
+    classifier_bias: bool = True
+    """Whether the classifiers have a bias."""
+    classifier_std: bounds.Rate | None = None
+    """Standard deviation of their first weights. Unset: torch's default."""
     concatenate: bool = False
     """One classifier on all streams' features, in place of one for each."""
-    pooling: Literal["avg", "max+avg"] = "avg"
-    """CAL concatenates the maximum and the mean."""
+    pooling: Literal["avg", "max+avg", "gem", "token"] = "avg"
+    """The mean, the maximum beside the mean (CAL's), the cubic mean, or a ViT's class token."""
+    stripes: bounds.Layers = 0
+    """Horizontal stripes of the raw map, each with its own classifier and part of the embedding."""
     embedding: Literal["pooled", "normalised"] = "pooled"
     """Test features before the classifier's BatchNorm or, as in CAL, after it."""
+    frozen_blocks: bounds.Layers = 0
+    """The backbone's first blocks that do not train. From 1 up, its stem is frozen too."""
+    patch_dropout: bounds.Part = 0.0
+    """Share of a ViT's patches left out in training. With masks, background goes first."""
+    black_patches: bounds.Share = 1.0
+    """Share of those patches that a ViT's black stream gets. Head and skin come first."""
+    drop_path: bounds.Part = 0.0
+    """Chance of skipping the backbone's last block. It falls to 0 at the first."""
     checkpointing: bool = False
     """Compute the backbone's activations again in the backward pass, to save memory."""
 
@@ -88,69 +118,91 @@ class ModelConfig:
     def learns_head_map(self) -> bool:
         return "head" in self.streams and self.head_map == "learned"
 
-    @property
-    def tests_on_masks(self) -> bool:
-        tested = self.test_streams
-        return "black" in tested or ("head" in tested and self.head_map == "mask")
-
 
 @dataclass(frozen=True)
 class LossConfig:
     """Weights beside the identity loss; 0 turns a loss off"""
 
-    triplet: float = 1.0
+    triplet: bounds.Weight = 1.0
     """Weight of each stream's triplet loss."""
-    margin: float = 0.3
+    margin: bounds.Weight = 0.3
     """The triplet margin."""
-    part: float = 0.01
+    soft_margin: bool = False
+    """The soft-margin triplet loss, on features at their own length. It has no margin."""
+    contrastive: bounds.Weight = 0.0
+    """Weight of each stream's supervised contrastive loss."""
+    temperature: bounds.Rate = 0.07
+    """The contrastive loss's temperature."""
+    softmax_margin: bounds.Share | None = None
+    """Makes the identity loss CosFace's: logits are cosines, with this taken off the true one."""
+    softmax_scale: bounds.Scale = 16.0
+    """What those cosines are multiplied by."""
+    part: bounds.Weight = 0.01
     """The paper's lambda 1. Applies where the head map is learned."""
-    consistency: float = 0.01
+    consistency: bounds.Weight = 0.01
     """The paper's lambda 2. Applies between two streams or more."""
-    smoothing: float = 0.0
+    smoothing: bounds.Share = 0.0
     """Label smoothing of the identity loss."""
-    cal: float = 0.0
+    cal: bounds.Weight = 0.0
     """Weight of the clothes-based adversarial loss, which needs outfit labels."""
-    cal_from: float = 0.4167
+    cal_from: bounds.Share = 0.4167
     """The share of the run after which it starts: epoch 25 of 60."""
+    extra: dict[str, OwnLoss] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class OptimizerConfig:
-    """Adam and its schedule"""
+    """The optimiser and its schedule"""
 
-    lr: float = 3.5e-4
+    name: str = "adam"
+    """One of timm's optimisers, such as adam, adamw, sgd (Nesterov's) or momentum (classical)."""
+    lr: bounds.Rate = 3.5e-4
     """The peak learning rate."""
-    backbone_share: float = 1.0
-    """The backbone's rate, as a share of that."""
+    backbone_share: bounds.Share | None = None
+    """The backbone's rate, as a share of that. Unset: 1, but a pretrained ViT gets 5e-5 at most."""
+    layer_decay: bounds.Share = 1.0
+    """Each block of the backbone gets this share of the next block's rate."""
+    weight_decay: bounds.Weight = 0.0
+    """An L2 penalty or, with adamw, decoupled decay."""
+    decay_norms: bool = True
+    """Whether weight decay also applies to norms, biases and position embeddings."""
+    average: bounds.Share = 0.0
+    """Decay of a moving average of the weights, such as 0.99. The average is the model."""
     schedule: Literal["steps", "cosine"] = "steps"
-    """After the warm-up: down at the milestones, or along a cosine to 0."""
-    weight_decay: float = 0.0
-    """L2 penalty."""
-    warmup: float = 10.0
+    """After the warm-up: down at the milestones, or along a cosine."""
+    floor: bounds.Share = 0.0
+    """Where the cosine ends, as a share of the peak."""
+    warmup: bounds.Weight = 10.0
     """Epochs over which the rate rises from a hundredth of its peak."""
     milestones: tuple[float, ...] = (40.0, 80.0)
     """Epochs at which the rate is divided by 10."""
-    span: float = 150.0
-    """The epochs that warmup and milestones are written for; they scale to train.epochs."""
+    span: bounds.Scale = 150.0
+    """The run length that warmup and milestones are written for. With span 150 and train.epochs
+    30, a milestone of 40 falls at epoch 8."""
 
 
 @dataclass(frozen=True)
 class TrainConfig:
     """The loop"""
 
-    epochs: int = 150
-    """Length of the schedule."""
-    max_steps: int | None = None
+    epochs: bounds.Count | None = 150
+    """Length of the schedule. `50%` is half of what the presets before it say."""
+    steps: bounds.Count | None = None
+    """Where epochs is null, the schedule has as many whole epochs as make about this many steps."""
+    accumulate: bounds.Instances = 1
+    """Micro-batches that each batch is split into, to save memory. BatchNorm and triplet mining
+    then see one micro-batch at a time."""
+    max_steps: bounds.Count | None = None
     """Stop early, at this step. The schedule stays."""
-    seed: int = 0
+    seed: bounds.Seed = 0
     """Decides the first weights, the batches and their augmentation."""
-    eval_every: int = 10
+    eval_every: bounds.Count = 10
     """Epochs between validations, where there is a split for them."""
     score_test: bool = True
     """Score the test set at the end."""
-    checkpoint_every: int = 1000
+    checkpoint_every: bounds.Count = 1000
     """Steps between checkpoints."""
-    log_every: int = 20
+    log_every: bounds.Count = 20
     """Steps between readings of the losses, the only times that the host waits for a GPU."""
     device: Device = "auto"
     """`auto` is a GPU where there is one."""
@@ -163,12 +215,12 @@ class TrainConfig:
     engine: Literal["ddp", "deepspeed"] = "ddp"
     """What keeps the ranks in step."""
     zero_stage: Literal[0, 1, 2] = 1
-    """DeepSpeed shards nothing (0), Adam's state (1), or the gradients too (2)."""
+    """DeepSpeed shards nothing (0), the optimiser's state (1), or the gradients too (2)."""
     offload: bool = False
-    """DeepSpeed keeps Adam on the CPU."""
+    """DeepSpeed keeps the optimiser on the CPU."""
     sync_batchnorm: bool | None = None
     """BatchNorm over all ranks. Unset: where a rank sees fewer than 32 samples."""
-    timeout: float = 120.0
+    timeout: bounds.Seconds = 120.0
     """Seconds after which a rank that does not answer ends the job."""
 
 
@@ -224,5 +276,9 @@ class Config:
         return self.data.height, self.data.width
 
     @property
-    def trains_on_masks(self) -> bool:
-        return self.model.streams != ("raw",) or self.augment.recolour > 0
+    def own_code(self) -> list[OwnCode]:
+        named = self.model.method, *self.loss.extra.values(), *self.augment.extra.values()
+        return [code for code in named if code]
+
+    def epochs(self, steps_per_epoch: int) -> int:
+        return self.train.epochs or max(1, round((self.train.steps or 1) / steps_per_epoch))

@@ -1,19 +1,23 @@
 """Presets, YAML files and overrides, layered into one checked `Config`."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from difflib import get_close_matches
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from types import NoneType
+from typing import Any, get_args, get_origin, get_type_hints
 
 import yaml
 from jsonargparse import ArgumentError, ArgumentParser
 
+from scnet.config.own_code import OWN_CODE_KEYS, is_own_code, long_form, read_own_code
 from scnet.config.rules import check
 from scnet.config.schema import Config
 from scnet.errors import UserError
-from scnet.redaction import public_uri
+from scnet.runtime.redaction import public_uri
 
 PRESETS = Path(__file__).parents[1] / "configs"
 
@@ -27,7 +31,9 @@ def flatten(nested: Mapping[str, Any] | Config, prefix: str = "") -> dict[str, A
     flat: dict[str, Any] = {}
     for key, value in (asdict(nested) if isinstance(nested, Config) else nested).items():
         name = f"{prefix}{key}"
-        flat.update(flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value})
+        value = long_form(name, value)
+        is_section = isinstance(value, Mapping) and (value or not is_own_code(name))
+        flat.update(flatten(value, f"{name}.") if is_section else {name: value})
     return flat
 
 
@@ -67,7 +73,7 @@ def read_yaml(source: str | Path, folder: Path = PRESETS) -> dict[str, Any]:
 def check_keys(keys: Sequence[str]) -> None:
     known = flatten(Config())
     for key in keys:
-        if key not in known:
+        if key not in known and not is_own_code(key):
             near = get_close_matches(key, known, n=1)
             hint = f"Did you mean {near[0]}?" if near else "`scnet train --help` lists them."
             raise UserError(f"{key} is not a config key. {hint}")
@@ -78,25 +84,71 @@ def without_blanks(values: dict[str, Any]) -> dict[str, Any]:
     defaults, sections = flatten(Config()), vars(Config())
     values = {k: v for k, v in values.items() if not (k in sections and v in ("", None))}
     check_keys(list(values))
-    for key in (key for key, value in values.items() if value == ""):
+    for key in (key for key, value in values.items() if value == "" and not is_own_code(key)):
         if defaults[key] is not None:
             raise UserError(f"{key} has no value. Give it one, or leave the key out.")
         values[key] = None
     return values
 
 
-def load_config(*sources: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
+def lay_over(values: dict[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:
+    changes = flatten(layer)
+    if share := re.fullmatch(r"(\d+\.?\d*)%", str(changes.get("train.epochs"))):
+        whole = str(values.get("train.epochs", Config().train.epochs))
+        if not whole.isdigit():
+            raise UserError(f"train.epochs cannot be {share[0]} of {whole}. Give a number.")
+        changes["train.epochs"] = max(1, round(int(whole) * float(share[1]) / 100))
+    elif "train.steps" in changes and changes["train.steps"] not in (None, "", "null"):
+        changes.setdefault("train.epochs", None)
+    return values | changes
+
+
+def schema_parser() -> ArgumentParser:
+    """Of all keys but those for own code, which jsonargparse would import."""
+    parser = ArgumentParser(exit_on_error=False, add_help=False, usage="")
+    for name, section in vars(Config()).items():
+        skipped = {key.partition(".")[2] for key in OWN_CODE_KEYS if key.startswith(name)}
+        parser.add_class_arguments(type(section), name, skip=skipped & vars(section).keys())
+    return parser
+
+
+def load_config(
+    *sources: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
+) -> Config:
     """The defaults, under each preset or file in turn, under `overrides` ({"train.epochs": 3})."""
-    values: dict[str, Any] = {}
-    for layer in *map(read_yaml, sources), overrides or {}:
-        values |= flatten(layer)
-    values = without_blanks(values)
-    parser = ArgumentParser(exit_on_error=False)
-    parser.add_class_arguments(Config)
+    layers = [source if isinstance(source, Mapping) else read_yaml(source) for source in sources]
+    values = without_blanks(reduce(lay_over, [*layers, overrides or {}], {}))
+    own = read_own_code({key: values.pop(key) for key in list(values) if is_own_code(key)})
+    match stores := values.pop("data.store", None):
+        case [only] | (str() | Path() as only):
+            stores = None if only == "null" else str(only)
+        case [*several]:
+            stores = tuple(map(str, several)) or None
+        case int():
+            stores = str(stores)
     try:
-        return check(Config(**parser.instantiate(parser.parse_object(values))))
+        parsed = schema_parser().parse_object(values).as_dict()
     except ArgumentError as error:
-        raise UserError(str(error)) from None
+        raise UserError(wrong_value(str(error), values)) from None
+    for key, value in (own | {"data.store": stores}).items():
+        parsed[key.partition(".")[0]][key.partition(".")[2]] = value
+    return check(Config(**{name: type(s)(**parsed[name]) for name, s in vars(Config()).items()}))
+
+
+def wrong_value(message: str, values: dict[str, Any]) -> str:
+    """jsonargparse's own message goes through every type that the key could have had."""
+    if not (match := re.search(r'"(\w+)\.(\w+)"', message)) or match[0][1:-1] not in values:
+        return message
+    kind = get_type_hints(type(getattr(Config(), match[1])))[match[2]]
+    return f"{match[1]}.{match[2]} is {values[match[0][1:-1]]!r}, but must be {in_words(kind)}."
+
+
+def in_words(kind: Any) -> str:
+    if get_origin(kind) is tuple:
+        return f"a list of {in_words(get_args(kind)[0])}"
+    names = {bool: "true or false", str: "text", NoneType: "null"}
+    choices = " or ".join(map(in_words, get_args(kind)))
+    return choices or names.get(kind) or getattr(kind, "__name__", str(kind))
 
 
 def public_config(config: Config) -> Config:

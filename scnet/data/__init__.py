@@ -1,1 +1,1 @@
-"""From folders to batches: layouts, masks, the store, the batch plan and the decoders."""
+"""Data sets: preparing a store, its splits and protocol, and loading batches from it."""

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from scnet.labels import Label
+from scnet.data.labels import Label
 
 CAMERA_TINTS = np.array([(1.0, 1.0, 1.0), (0.92, 0.95, 1.0), (1.0, 0.97, 0.9)])
 

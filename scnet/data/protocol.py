@@ -1,6 +1,6 @@
 """What counts as a match: the settings that a data set is scored in."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -33,11 +33,22 @@ class Protocol:
     settings: tuple[Setting, ...] = STANDARD
     view: Literal["camera", "tracklet"] = "camera"
     """Images of the query's identity that share this label with it are ignored."""
+    video: bool = False
+    """Whether a tracklet is scored as one item, by the mean of its frames' embeddings."""
+
+    def to_json(self) -> dict[str, Any]:
+        """As stores hold it. Fingerprints cover this, so a new field must be absent by default."""
+        settings = [
+            {"name": s.name, "outfit": s.outfit, "cameras": s.cameras, "single_shot": s.single_shot}
+            for s in self.settings
+        ]
+        fields: dict[str, Any] = {"settings": tuple(settings), "view": self.view}
+        return fields | {"video": True} if self.video else fields
 
     @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> "Protocol":
+    def from_json(cls, fields: dict[str, Any]) -> "Protocol":
         settings = (Setting(**s | {"cameras": tuple(s["cameras"])}) for s in fields["settings"])
-        return cls(tuple(settings), fields["view"])
+        return cls(tuple(settings), fields["view"], fields.get("video", False))
 
 
 def codes(column: pa.ChunkedArray) -> np.ndarray:
@@ -46,8 +57,16 @@ def codes(column: pa.ChunkedArray) -> np.ndarray:
     return np.from_dlpack(encoded.indices).astype(np.int64)
 
 
+def tracklets_of(images: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    """The first frame of each tracklet, and each frame's tracklet. Cameras may count alike."""
+    key = np.zeros(len(images), np.int64)
+    for name in "identity", "camera", "tracklet":
+        key = np.unique(key * len(images) + codes(images[name]), return_inverse=True)[1]
+    return np.unique(key, return_index=True)[1], key
+
+
 @dataclass(frozen=True)
-class Contest:
+class RankingGroup:
     """Some queries against some of the gallery, with the settings that share that ranking."""
 
     settings: tuple[Setting, ...]
@@ -62,7 +81,7 @@ class Candidates:
     queries: np.ndarray
     """(B,) the queries whose identity is in the gallery at all."""
     columns: np.ndarray
-    """(B, P) places in the contest's gallery. Padding repeats a query's last one."""
+    """(B, P) places in the group's gallery. Padding repeats a query's last one."""
     matches: dict[str, np.ndarray]
     """(B, P) for each setting: true for a match, false for an ignored image and for padding."""
 
@@ -71,7 +90,8 @@ class Retrieval:
     """Queries and a gallery under a protocol.
 
     Both are tables with an `identity` column. `camera`, `outfit` and `tracklet` count where
-    every image has one.
+    every image has one. For video, `query` and `gallery` have one row for each tracklet, and
+    `frames` has the two tables as they were given.
     """
 
     def __init__(
@@ -82,6 +102,10 @@ class Retrieval:
         notes: dict[str, int] | None = None,
     ) -> None:
         """`notes` are counts that go along with every score."""
+        self.frames, self.tracklets = (query, gallery), []
+        if protocol.video:
+            firsts, self.tracklets = map(list, zip(*map(tracklets_of, self.frames), strict=True))
+            query, gallery = query.take(firsts[0]), gallery.take(firsts[1])
         self.query, self.gallery, self.protocol, self.notes = query, gallery, protocol, notes or {}
         self.labels: dict[str, list[np.ndarray]] = {}
         for name in {"identity", "outfit", "tracklet", protocol.view} & set(query.column_names):
@@ -93,6 +117,15 @@ class Retrieval:
         self.settings = tuple(
             s for s in protocol.settings if s.outfit == "any" or "outfit" in self.labels
         )
+
+    @property
+    def images(self) -> pa.Table:
+        """All of the queries' frames, then the gallery's."""
+        return pa.concat_tables(self.frames)
+
+    def filter(self, keep: Callable[[pa.Table], np.ndarray]) -> "Retrieval":
+        query, gallery = (side.filter(keep(side)) for side in self.frames)
+        return Retrieval(query, gallery, self.protocol, self.notes)
 
     def tracklets_restart(self) -> bool:
         """Whether several people share a tracklet's label, as where each camera counts from 1."""
@@ -106,7 +139,7 @@ class Retrieval:
         wanted, offered = self.labels["identity"]
         return int(np.bincount(offered, minlength=wanted.max() + 1)[wanted].max())
 
-    def contests(self) -> Iterator[Contest]:
+    def ranking_groups(self) -> Iterator[RankingGroup]:
         """Every ranking that the settings need. The one over the whole gallery comes last."""
         groups: dict[tuple[tuple[str, ...], bool], tuple[Setting, ...]] = {}
         for setting in self.settings:
@@ -115,26 +148,26 @@ class Retrieval:
         for (cameras, single_shot), settings in sorted(groups.items(), reverse=True):
             queries, gallery = seen_by(self.query, cameras), seen_by(self.gallery, cameras)
             if not single_shot:
-                yield Contest(settings, queries, gallery)
+                yield RankingGroup(settings, queries, gallery)
                 continue
             for draw in range(SINGLE_SHOT_DRAWS):
                 shuffled = np.random.default_rng(draw).permutation(gallery)
                 first = np.unique(self.labels["identity"][1][shuffled], return_index=True)[1]
-                yield Contest(settings, queries, shuffled[first])
+                yield RankingGroup(settings, queries, shuffled[first])
 
-    def candidates(self, contest: Contest, block: int) -> Iterator[Candidates]:
-        """The candidates of a contest's queries among the first `block`, the next `block`..."""
+    def candidates(self, group: RankingGroup, block: int) -> Iterator[Candidates]:
+        """The candidates of a group's queries among the first `block`, the next `block`..."""
         wanted, offered = self.labels["identity"]
-        order = np.argsort(offered[contest.gallery], kind="stable")
-        sizes = np.bincount(offered[contest.gallery], minlength=wanted.max() + 1)
+        order = np.argsort(offered[group.gallery], kind="stable")
+        sizes = np.bincount(offered[group.gallery], minlength=wanted.max() + 1)
         starts = np.cumsum(sizes) - sizes
-        present = contest.queries[sizes[wanted[contest.queries]] > 0]
+        present = group.queries[sizes[wanted[group.queries]] > 0]
         for queries in np.split(present, present.searchsorted(range(block, len(wanted), block))):
             start, size = starts[wanted[queries], None], sizes[wanted[queries], None]
             slots = np.arange(size.max(initial=0))
             columns = order[start + np.minimum(slots, size - 1)]
             same = {
-                name: of_query[queries, None] == of_gallery[contest.gallery[columns]]
+                name: of_query[queries, None] == of_gallery[group.gallery[columns]]
                 for name, (of_query, of_gallery) in self.labels.items()
                 if name != "identity"
             }
@@ -145,19 +178,19 @@ class Retrieval:
                 s.name: counted
                 if s.outfit == "any"
                 else counted & (same["outfit"] == (s.outfit == "same"))
-                for s in contest.settings
+                for s in group.settings
             }
             yield Candidates(queries, columns, matches)
 
     def answerable(self) -> dict[str, tuple[int, int]]:
         """For each setting, how many queries have a match, and how many take part."""
         counts: dict[str, tuple[int, int]] = {}
-        for contest in self.contests():
-            found = dict.fromkeys((setting.name for setting in contest.settings), 0)
-            for block in self.candidates(contest, 256):
+        for group in self.ranking_groups():
+            found = dict.fromkeys((setting.name for setting in group.settings), 0)
+            for block in self.candidates(group, 256):
                 for name, matches in block.matches.items():
                     found[name] += int(matches.any(1).sum())
-            counts |= {name: (count, len(contest.queries)) for name, count in found.items()}
+            counts |= {name: (count, len(group.queries)) for name, count in found.items()}
         return {setting.name: counts[setting.name] for setting in self.settings}
 
     def can_be_scored(self) -> bool:

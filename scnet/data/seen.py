@@ -32,17 +32,17 @@ def without_seen(split: Retrieval, trained_on: np.ndarray, own_training: pa.Tabl
     `own_training` is the training set that the data itself names. Those whom that puts on both
     sides stay, since the protocol is the data's to set, and are counted too.
     """
-    images = pa.concat_tables([split.query, split.gallery])
-    out = people_among(images, np.setdiff1d(trained_on, digests(own_training)))
-    query, gallery = (side.filter(~is_of(side, out)) for side in (split.query, split.gallery))
-    images = pa.concat_tables([query, gallery])
+    out = people_among(split.images, np.setdiff1d(trained_on, digests(own_training)))
+    split = split.filter(lambda side: ~is_of(side, out))
+    images = split.images
     seen = is_of(images, people_among(own_training, trained_on))
     seen |= np.isin(digests(images), trained_on)
     counts = {
         "left_out_people": len(out),
         "seen_people": len(pc.unique(images["identity"].filter(seen))),
     }
-    return Retrieval(query, gallery, split.protocol, {k: n for k, n in counts.items() if n})
+    split.notes = {key: count for key, count in counts.items() if count}
+    return split
 
 
 def remarks(split: Retrieval, title: str) -> list[str]:

@@ -4,7 +4,6 @@ import hashlib
 import zlib
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,8 @@ import pyarrow.compute as pc
 
 from scnet.data.protocol import Protocol
 from scnet.errors import UserError
-from scnet.files import flush
-from scnet.folders import STORE
+from scnet.storage.files import flush
+from scnet.storage.folders import STORE
 
 FORMAT, HEADER, INDEX = STORE.format, STORE.header, "index.arrow"
 SHARD_BYTES = 1 << 30
@@ -37,13 +36,13 @@ def read_mapped(path: Path) -> pa.Table:
 class Store:
     """A prepared data set. Opening it reads no image, and ranks on a node share its pages."""
 
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+    def __init__(self, path: str | Path, first_row: int = 0) -> None:
+        self.path, self.first_row = Path(path), first_row
         if not (self.path / HEADER).exists() and not (self.path / INDEX).exists():
             raise UserError(f"{path} is not a store. Make one with `scnet prepare SOURCE STORE`.")
         try:
             self.header = FORMAT.loads((self.path / HEADER).read_bytes(), self.path)
-            self.protocol = Protocol.from_dict(self.header["protocol"])
+            self.protocol = Protocol.from_json(self.header["protocol"])
             self.fingerprint: str = self.header["fingerprint"]
             for name, size in self.header["files"].items():
                 if (found := (self.path / name).stat().st_size) != size:
@@ -56,7 +55,7 @@ class Store:
             data.validate(full=True)
         except (OSError, ValueError, KeyError) as error:
             raise self.damaged(error) from None
-        self.index = index.append_column("row", pa.array(np.arange(len(index))))
+        self.index = index.append_column("row", pa.array(first_row + np.arange(len(index))))
         self._columns = {name: data[name] for name in SHARD_SCHEMA.names}
         self._unchecked = {name: np.ones(len(index), bool) for name in SHARD_SCHEMA.names}
 
@@ -73,7 +72,7 @@ class Store:
         Each is checked the first time: a decoder would crash on a damaged one, or not notice.
         """
         values, unchecked, files = self._columns[column], self._unchecked[column], []
-        for row in rows:
+        for row in (row - self.first_row for row in rows):
             files.append(np.frombuffer(file := values[row].as_buffer() or b"", np.uint8))
             if unchecked[row] and zlib.crc32(file) != self.index[f"{column}_crc"][row].as_py():
                 raise self.damaged(f"the {column} for {self.index['path'][row]} has changed")
@@ -86,7 +85,8 @@ class Store:
             found = [
                 zlib.crc32(file or b"") for chunk in values.chunks for file in chunk.to_pylist()
             ]
-            self.encoded(column, np.flatnonzero(self.index[f"{column}_crc"].to_numpy() != found))
+            changed = np.flatnonzero(self.index[f"{column}_crc"].to_numpy() != found)
+            self.encoded(column, self.first_row + changed)
 
 
 def digest_of(path: Path) -> str:
@@ -95,10 +95,14 @@ def digest_of(path: Path) -> str:
 
 
 def fingerprint_of(index: pa.Table, protocol: Protocol, more: str = "") -> str:
-    """File names stay out of it: the same content elsewhere is the same data."""
-    fingerprint = hashlib.sha256(f"{more}{asdict(protocol)}".encode())
-    for name in (*LABELS, "digest"):
-        fingerprint.update(repr(index[name].to_pylist()).encode())
+    """File names stay out of it: the same content elsewhere is the same data.
+
+    Runs and registered models hold fingerprints, so the text that is hashed can never change. It
+    is the protocol's JSON and these columns, spelled as Python literals.
+    """
+    fingerprint = hashlib.sha256(f"{more}{protocol.to_json()}".encode())
+    for name in "split", "identity", "camera", "outfit", "tracklet", "digest":
+        fingerprint.update(str(index[name].to_pylist()).encode())
     return fingerprint.hexdigest()[:32]
 
 
@@ -132,7 +136,7 @@ def write_index(
         writer.write_table(index)
     header = {
         "fingerprint": fingerprint_of(index, protocol, masks_digest),
-        "protocol": asdict(protocol),
+        "protocol": protocol.to_json(),
         "index_digest": digest_of(folder / INDEX),
         "files": {path.name: path.stat().st_size for path in sorted(folder.glob("*.arrow"))},
     }

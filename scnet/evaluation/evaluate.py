@@ -1,111 +1,119 @@
-"""A model's scores on a store. Training and `scnet evaluate` both come through here."""
+"""A model's scores on stores. Training and `scnet evaluate` both come through here."""
 
 from collections.abc import Iterable
-from copy import deepcopy
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from scnet.config.schema import Decoder
 from scnet.console import progress, say
-from scnet.data.loader import Loader
-from scnet.data.plan import Order
+from scnet.data.loading.batch import BatchSpec
+from scnet.data.loading.loader import Loader
 from scnet.data.protocol import Retrieval
 from scnet.data.seen import remarks
 from scnet.data.splits import require_masks, unseen_test_set
-from scnet.data.store import Store
+from scnet.data.stores import Stores
 from scnet.device import explained
+from scnet.distributed.ranks import SINGLE_RANK, Ranks
 from scnet.errors import UserError
 from scnet.evaluation.lineage import trained_on
-from scnet.evaluation.ranking import Scores, Similarities, compare, score, score_blocks
-from scnet.model.network import SCNet
+from scnet.evaluation.ranking import Scores, score
 from scnet.model.saved import Model
-from scnet.ranks import ALONE, Ranks
-from scnet.runtime.backbone import folded
-from scnet.runtime.hardware import batch_length, keep_freed_memory, without_overflow
+from scnet.runtime.cpu import keep_freed_memory
+from scnet.runtime.encoder import Encoder
+from scnet.runtime.hardware import batch_length
 
 
 @dataclass(frozen=True)
 class Evaluator:
     loader: Loader
-    ranks: Ranks = ALONE
+    ranks: Ranks = SINGLE_RANK
 
-    def require_inputs(self, split: Retrieval) -> None:
-        if self.loader.masks:
-            images = pa.concat_tables([split.query, split.gallery])
-            require_masks(images, "The streams in model.test_streams need masks at test time")
+    def require_inputs(self, encoder: Encoder, split: Retrieval) -> None:
+        if encoder.needs_masks:
+            require_masks(split.images, "The streams in model.test_streams need masks at test time")
 
-    @torch.no_grad()
-    def embed(self, network: SCNet, rows: np.ndarray) -> Tensor:
+    def embed(self, encoder: Encoder, rows: np.ndarray) -> Tensor:
         """(len(rows), D), on the loader's device."""
-        device, size = self.loader.device, self.loader.size
+        loader = replace(
+            self.loader, size=encoder.size, masks=encoder.needs_masks, like_pillow=True
+        )
         torch.cuda.empty_cache()  # so that what training has let go of counts as free
-        batch = min(self.ranks.collect(batch_length(size, device)))
-        # Whole batches, dealt to the ranks in turn. An image has the same neighbours in its batch
-        # on any number of ranks, and so the same rounding.
+        batch = min(self.ranks.all_gather_object(batch_length(encoder.size, loader.device)))
+        # Whole batches go to the ranks in turn. An image has the same neighbours in its batch on
+        # any number of ranks, and so the same rounding.
         padded = np.resize(rows, (-(-len(rows) // batch), batch))
-        features = torch.zeros(*padded.shape, network.embedding_size, device=device)
+        features = torch.zeros(*padded.shape, encoder.length, device=loader.device)
         mine = slice(self.ranks.rank, None, self.ranks.size)
-        network = deepcopy(network).eval()
-        network.backbone = folded(network.backbone)
+        encoder = encoder.for_inference().to(loader.device)
         with progress("embedding", padded[mine].size) as update:
-            batches = self.loader.batches(Order.plain(part, size) for part in padded[mine])
+            batches = loader.batches(BatchSpec.plain(part, encoder.size) for part in padded[mine])
             for (images, masks, *_), out in zip(batches, features[mine], strict=True):
-                out.copy_(without_overflow(partial(network.embed, images, masks), device))
+                out.copy_(encoder.encode(images, masks))
                 update(advance=batch)
-        return self.ranks.sum(features).flatten(0, 1)[: len(rows)]
+        return self.ranks.all_reduce(features).flatten(0, 1)[: len(rows)]
 
-    def features(self, network: SCNet, split: Retrieval) -> tuple[Tensor, ...]:
-        """Of the queries, and of the gallery."""
-        # Ranks that keep their own BatchNorm statistics differ. The model is the leader's.
-        self.ranks.copy_from_leader([b for name, b in network.named_buffers() if "running" in name])
-        rows = np.concatenate([side["row"].to_numpy() for side in (split.query, split.gallery)])
-        return self.embed(network, rows).tensor_split([len(split.query)])
+    def features(self, encoder: Encoder, split: Retrieval) -> list[Tensor]:
+        """Of the queries, and of the gallery. A tracklet's are the mean of its frames'."""
+        self.require_inputs(encoder, split)
+        # Ranks that keep their own BatchNorm statistics differ. The model is rank 0's.
+        self.ranks.broadcast(
+            [
+                b
+                for name, b in encoder.named_buffers()
+                if "running_" in name or name.startswith("head.")
+            ]
+        )
+        frames = self.embed(encoder, split.images["row"].to_numpy())
+        sides = list(frames.tensor_split([len(split.frames[0])]))
+        for number, tracklet in enumerate(split.tracklets):
+            # On the host, where the order of the sums is fixed.
+            sums = torch.zeros(tracklet.max() + 1, encoder.length)
+            sums.index_add_(0, torch.from_numpy(tracklet), sides[number].cpu())
+            sides[number] = normalize(sums).to(frames.device)
+        return sides
 
-    def __call__(self, network: SCNet, split: Retrieval) -> Scores:
-        query, gallery = self.features(network, split)
-        with self.ranks.together():
-            scores = score(query, gallery, split) if self.ranks.leads else {}
-        return self.ranks.leaders(scores)
+    def __call__(
+        self, encoder: Encoder, splits: dict[str, Retrieval], rerank: bool = False
+    ) -> Scores:
+        """`splits` are by the prefix that their scores get."""
+        scores: Scores = {}
+        for prefix, split in splits.items():
+            query, gallery = self.features(encoder, split)
+            with self.ranks.sync_errors():
+                found = score(query, gallery, split, rerank) if self.ranks.is_main else {}
+            scores |= {prefix + setting: values for setting, values in found.items()}
+        return self.ranks.broadcast_object(scores)
 
 
-def fair_test_set(models: Iterable[Model], store: Store) -> Retrieval:
-    """The store's test set, less the people whom any of the models has seen."""
-    seen = np.concatenate([trained_on(model, store) for model in models])
-    if (test := unseen_test_set(store, seen, "Evaluate it on other people.")) is None:
-        raise UserError(f"{store.path} has no query and gallery to evaluate on.")
-    for remark in remarks(test, "test"):
-        say(remark)
-    return test
+def evaluator_for(stores: Stores, device: torch.device, decoder: Decoder = "auto") -> Evaluator:
+    return Evaluator(Loader(stores, (0, 0), False, device, decoder))
 
 
-def embed_test_set(
-    model: Model,
-    store: Store,
-    test: Retrieval,
-    device: torch.device,
-    decoder: Decoder = "auto",
-    rerank: bool = False,
-) -> Similarities:
-    keep_freed_memory()
-    masks = model.network.config.tests_on_masks
-    evaluator = Evaluator(Loader(store, model.size, masks, device, decoder, like_pillow=True))
-    evaluator.require_inputs(test)
-    query, gallery = evaluator.features(model.network.to(device), test)
-    return compare(query, gallery, rerank)
+def fair_test_sets(models: Iterable[Model], stores: Stores) -> dict[str, Retrieval]:
+    """Each store's test set, less the people whom any of the models has seen."""
+    seen, tests = np.concatenate([trained_on(model, stores) for model in models]), {}
+    for prefix, store in stores.named.items():
+        if (test := unseen_test_set(store, seen, "Evaluate it on other people.")) is None:
+            raise UserError(f"{store.path} has no query and gallery to evaluate on.")
+        tests[prefix] = test
+        for remark in remarks(test, f"{prefix}test"):
+            say(remark)
+    return tests
 
 
 @explained("Evaluation")
+@keep_freed_memory()
 def evaluate(
     model: Model,
-    store: Store,
+    stores: Stores,
     device: torch.device,
     decoder: Decoder = "auto",
     rerank: bool = False,
 ) -> Scores:
-    test = fair_test_set([model], store)
-    return score_blocks(embed_test_set(model, store, test, device, decoder, rerank), test)
+    return evaluator_for(stores, device, decoder)(
+        model.encoder, fair_test_sets([model], stores), rerank
+    )

@@ -9,12 +9,12 @@ import pyarrow as pa
 import torch
 
 from scnet.console import say
-from scnet.data.label_names import JUNK, match_names
+from scnet.data.prepare.label_names import JUNK, match_names
 from scnet.data.protocol import Protocol, Retrieval
 from scnet.device import explained
 from scnet.errors import UserError, first_line
 from scnet.evaluation.ranking import Scores, score
-from scnet.runtime.hardware import keep_freed_memory
+from scnet.runtime.cpu import keep_freed_memory
 
 SIDES = ("query", "gallery")
 KINDS = ("features", "identity", "camera", "outfit", "tracklet")
@@ -92,8 +92,8 @@ def joined_labels(kind: str, pair: list[np.ndarray], counts: list[int]) -> np.nd
 
 
 @explained("Scoring")
+@keep_freed_memory()
 def score_file(path: Path, device: torch.device, rerank: bool = False) -> Scores:
-    keep_freed_memory()
     labels = read_pairs(path)
     query, gallery = features = labels.pop("features")
     numeric = all(side.dtype.kind in "fiub" for side in features)

@@ -8,15 +8,16 @@ gives it. Counting ties against the match means that they cannot flatter a model
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from statistics import fmean
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from scnet.data.protocol import Candidates, Contest, Retrieval
+from scnet.data.protocol import Candidates, RankingGroup, Retrieval
 from scnet.errors import UserError
-from scnet.evaluation.products import dot_products
+from scnet.runtime.cpu import dot_products
 from scnet.runtime.hardware import fit_in_memory
 
 RANKS = (1, 5, 10, 20)
@@ -36,6 +37,19 @@ Scores = dict[str, dict[str, float]]
 def deciding_setting(settings: Collection[str]) -> str:
     """Models are compared by cloth-changing mAP where the data has it, else by general mAP."""
     return "cloth_changing" if "cloth_changing" in settings else next(iter(settings))
+
+
+def deciding_settings(names: Collection[str]) -> list[str]:
+    """That of each store. With several stores, a score's name is `STORE/SETTING`."""
+    by_store = defaultdict(list)
+    for store, slash, setting in (name.rpartition("/") for name in names):
+        by_store[store + slash].append(setting)
+    return [prefix + deciding_setting(settings) for prefix, settings in by_store.items()]
+
+
+def deciding_map(scores: Scores) -> float:
+    """Each store counts alike."""
+    return fmean(scores[name]["map"] for name in deciding_settings(scores))
 
 
 def sort_rows(values: Tensor) -> Tensor:
@@ -70,12 +84,12 @@ def rank_block(similarity: Tensor, candidates: Candidates) -> dict[str, Tensor]:
     return outcomes
 
 
-def restrict(similarity: Tensor, rows: np.ndarray, contest: Contest) -> Tensor:
-    """The part of a block that a contest ranks. Only the last contest gets the block itself."""
+def restrict(similarity: Tensor, rows: np.ndarray, group: RankingGroup) -> Tensor:
+    """The part of a block that a group ranks. Only the last group gets the block itself."""
     if len(rows) < len(similarity):
         similarity = similarity[rows]
-    setting = contest.settings[0]
-    return similarity[:, contest.gallery] if setting.cameras or setting.single_shot else similarity
+    setting = group.settings[0]
+    return similarity[:, group.gallery] if setting.cameras or setting.single_shot else similarity
 
 
 def rank_queries(similarities: Similarities, retrieval: Retrieval) -> dict[str, np.ndarray]:
@@ -84,15 +98,15 @@ def rank_queries(similarities: Similarities, retrieval: Retrieval) -> dict[str, 
     block = max(
         1, cells // max(len(retrieval.gallery), CANDIDATE_CELLS * retrieval.most_candidates())
     )
-    contests = list(retrieval.contests())
+    groups = list(retrieval.ranking_groups())
     outcomes: dict[str, list[Tensor]] = defaultdict(list)
-    candidates_by_block = zip(*(retrieval.candidates(c, block) for c in contests), strict=True)
+    candidates_by_block = zip(*(retrieval.candidates(c, block) for c in groups), strict=True)
     for index, all_candidates in enumerate(candidates_by_block):
         start = index * block
         similarity = similarities(slice(start, start + block))
-        for contest, candidates in zip(contests, all_candidates, strict=True):
+        for group, candidates in zip(groups, all_candidates, strict=True):
             if len(candidates.queries):
-                part = restrict(similarity, candidates.queries - start, contest)
+                part = restrict(similarity, candidates.queries - start, group)
                 for name, outcome in rank_block(part, candidates).items():
                     outcomes[name].append(outcome)
     names = (s.name for s in retrieval.settings if any(map(len, outcomes[s.name])))
@@ -100,11 +114,15 @@ def rank_queries(similarities: Similarities, retrieval: Retrieval) -> dict[str, 
 
 
 def score_blocks(similarities: Similarities, retrieval: Retrieval) -> Scores:
-    outcomes, contests = rank_queries(similarities, retrieval), list(retrieval.contests())
+    return summarise_outcomes(rank_queries(similarities, retrieval), retrieval)
+
+
+def summarise_outcomes(outcomes: dict[str, np.ndarray], retrieval: Retrieval) -> Scores:
+    groups = list(retrieval.ranking_groups())
     scores: Scores = {}
     for setting in (setting for setting in retrieval.settings if setting.name in outcomes):
         _, first, precision, inp = outcomes[setting.name].T
-        draws = [len(contest.queries) for contest in contests if setting in contest.settings]
+        draws = [len(group.queries) for group in groups if setting in group.settings]
         queries = len(first) // len(draws)
         scores[setting.name] = {f"rank{k}": float((first <= k).mean()) for k in RANKS} | {
             "map": float(precision.mean()),

@@ -13,7 +13,7 @@ from scipy import sparse
 from torch import Tensor
 
 from scnet.console import progress
-from scnet.evaluation.products import dot_products
+from scnet.runtime.cpu import dot_products
 
 K1, K2, LAMBDA = 20, 6, 0.3
 TILE = 4096

@@ -9,13 +9,13 @@ import numpy as np
 from scnet.config.schema import Device
 from scnet.device import explained, pick_device
 from scnet.errors import UserError
-from scnet.files import check_free
 from scnet.inference.embedding import write_embeddings
 from scnet.inference.export import write_onnx
 from scnet.inference.gallery import Gallery, Match
 from scnet.model.saved import Model
-from scnet.runtime.encoder import Picture
 from scnet.runtime.images import BadFileError
+from scnet.runtime.pictures import Picture
+from scnet.storage.files import check_free
 
 
 class Embedder:
@@ -23,12 +23,12 @@ class Embedder:
 
     @explained("Loading the model")
     def __init__(self, model: Model, device: Device = "auto") -> None:
-        self.model, self.device = model.raw_stream(), pick_device(device)
-        self.encoder = self.model.encoder().to(self.device)
+        self.model, self.device = model.encoder_only(), pick_device(device)
+        self.encoder = self.model.encoder.for_inference().to(self.device)
 
     @cached_property
-    def identity(self) -> str:
-        return self.model.identity()
+    def digest(self) -> str:
+        return self.model.digest()
 
     @explained("Embedding")
     def embed(self, images: Iterable[Picture]) -> np.ndarray:
@@ -52,7 +52,7 @@ class Embedder:
         """Streams a folder, a manifest or a store into a Parquet file. Returns its rows."""
         check_free(Path(out), overwrite, [images])
         return write_embeddings(
-            self.encoder, self.identity, Path(images), Path(out), skip_bad, encoding
+            self.encoder, self.digest, Path(images), Path(out), skip_bad, encoding
         )
 
     @explained("Searching")
@@ -62,8 +62,8 @@ class Embedder:
         """For each query, its best matches in a file that `embed_to_file` wrote with this model."""
         if top < 1:
             raise UserError(f"`--top` is {top}, but must be 1 or more.")
-        return Gallery(Path(gallery), self.identity).search(self.embed(queries), top, self.device)
+        return Gallery(Path(gallery), self.digest).search(self.embed(queries), top, self.device)
 
     def export(self, out: str | Path, overwrite: bool = False) -> None:
         check_free(Path(out), overwrite)
-        write_onnx(self.model.encoder(), self.identity, Path(out), overwrite)
+        write_onnx(self.model.encoder.for_inference(), self.digest, Path(out), overwrite)

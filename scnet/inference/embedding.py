@@ -10,10 +10,10 @@ import torch
 
 from scnet.console import progress
 from scnet.data.ahead import map_ahead
-from scnet.data.layouts.records import Problem, printable, settle_problems
-from scnet.data.listing import list_images
-from scnet.data.loader import Loader, Source
-from scnet.data.plan import Order
+from scnet.data.loading.batch import BatchSpec
+from scnet.data.loading.loader import Loader, Source
+from scnet.data.prepare.layouts.records import Problem, printable, settle_problems
+from scnet.data.prepare.listing import list_images
 from scnet.data.store import HEADER, Store
 from scnet.inference.gallery import Rows, write_gallery
 from scnet.runtime.encoder import Encoder
@@ -55,12 +55,12 @@ def embedded(
     encoder: Encoder, source: Source, rows: Iterator[int]
 ) -> Iterator[tuple[list[int], np.ndarray]]:
     """Batches of rows, with their embeddings."""
-    device, size = encoder.mean.device, encoder.size
+    device, size = encoder.device, encoder.size
     length = batch_length(size, device)
     ahead, groups = tee(iter(lambda: list(islice(rows, length)), []))
-    orders = (Order.plain(np.array(group), size) for group in ahead)
+    specs = (BatchSpec.plain(np.array(group), size) for group in ahead)
     loader = Loader(source, size, False, device, like_pillow=True)
-    for batch, group in zip(loader.batches(orders), groups, strict=True):
+    for batch, group in zip(loader.batches(specs), groups, strict=True):
         yield group, encoder.encode(batch.images).cpu().numpy()
 
 

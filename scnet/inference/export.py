@@ -9,8 +9,8 @@ import torch
 
 from scnet.console import say
 from scnet.errors import require_extra
-from scnet.files import check_free, flush
 from scnet.runtime.encoder import Encoder
+from scnet.storage.files import check_free, flush
 
 
 def write_onnx(encoder: Encoder, model: str, path: Path, overwrite: bool) -> None:

@@ -12,8 +12,9 @@ import torch
 
 from scnet.data.ahead import map_ahead
 from scnet.errors import UserError
-from scnet.evaluation.products import dot_products
-from scnet.files import Format, atomic
+from scnet.runtime.cpu import dot_products
+from scnet.runtime.formats import Format
+from scnet.storage.files import atomic
 
 FORMAT = Format("scnet-embeddings", 1)
 GROUP_ROWS = 4096

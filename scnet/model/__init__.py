@@ -1,4 +1,4 @@
-"""SCNet and its losses, in pure torch.
+"""Parts for methods: backbones, classifiers, losses, and the model file.
 
 Feature maps are (N, H, W, C) throughout: a channels-last tensor, indexed as it lies in memory.
 """

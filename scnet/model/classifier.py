@@ -1,12 +1,11 @@
 """The BGAP and BNNeck classifiers, in a form that never builds the (N, I, H, W) activation map."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from scnet.model.batchnorm import batch_statistics
-from scnet.ranks import ALONE
+from scnet.model.batchnorm import SharesStatistics, batch_statistics
 
 MOMENTUM, EPSILON = 0.1, 1e-5
 
@@ -25,7 +24,17 @@ class ProductAndRows(torch.autograd.Function):
         return of_product @ weight, (of_product.T @ vectors).index_add_(0, rows, of_rows), None
 
 
-class Classifier(nn.Module):
+class Classified(NamedTuple):
+    logits: Tensor
+    """(N, I)"""
+    normalised: Tensor
+    """(N, C), after the BatchNorm."""
+    weight: Tensor
+    offset: Tensor
+    """(N, C) and (N,): the true identity's logit is `weight @ pooled + offset`."""
+
+
+class Classifier(SharesStatistics):
     """BatchNorm and a linear layer over I identities.
 
     BGAP normalises the map, applies the layer to every cell and then pools. BNNeck pools first.
@@ -36,37 +45,52 @@ class Classifier(nn.Module):
     running_mean: Tensor
     running_var: Tensor
 
-    def __init__(self, channels: int, identities: int, over_cells: bool) -> None:
+    def __init__(
+        self,
+        channels: int,
+        identities: int,
+        bias: bool = True,
+        std: float | None = None,
+        norm: bool = True,
+    ) -> None:
+        """`std` is that of the layer's first weights. Without `norm`, BatchNorm is the identity."""
         super().__init__()
-        self.over_cells, self.ranks = over_cells, ALONE
-        self.scale = nn.Parameter(torch.empty(channels).normal_(1.0, 0.02))
-        self.shift = nn.Parameter(torch.zeros(channels))
-        self.linear = nn.Linear(channels, identities)
+        self.norm = norm
+        self.scale = nn.Parameter(torch.empty(channels).normal_(1.0, 0.02 * norm), norm)
+        self.shift = nn.Parameter(torch.zeros(channels), norm)
+        self.linear = nn.Linear(channels, identities, bias)
+        if std:
+            nn.init.normal_(self.linear.weight, std=std)
         self.register_buffer("running_mean", torch.zeros(channels))
         self.register_buffer("running_var", torch.ones(channels))
 
-    def forward(self, features: Tensor, pooled: Tensor, identity: Tensor) -> tuple[Tensor, ...]:
-        """Takes the map (N, H, W, C), its mean over cells (N, C) and the identities (N,).
-
-        Returns the logits (N, I), the normalised vectors (N, C) and, for the true identities,
-        the weights (N, C) and the offsets (N,) that `activation_map` takes.
-        """
+    def forward(self, pooled: Tensor, identity: Tensor, maps: Tensor | None = None) -> Classified:
+        """Of vectors (N, C). Given the `maps` (N, H, W, C) whose means they are, it is BGAP."""
         mean, variance = running = self.running_mean, self.running_var
-        if self.training:
-            values = features if self.over_cells else pooled
+        if self.training and self.norm:
+            values = pooled if maps is None else maps
             mean, variance = batch_statistics(values, running, MOMENTUM, self.ranks)
         a, b = self.affine(mean, variance)
         normalised, bias = a * pooled + b, self.linear.bias
-        product, true_weight = ProductAndRows.apply(normalised, self.linear.weight, identity)
-        # Unlike indexing, index_select adds up its gradient in a fixed order on a CPU.
-        offset = (true_weight * b).sum(-1) + bias.index_select(0, identity)
-        return product + bias, normalised, true_weight * a, offset
+        logits, true_weight = ProductAndRows.apply(normalised, self.linear.weight, identity)
+        offset = (true_weight * b).sum(-1)
+        if bias is not None:
+            # Unlike indexing, index_select adds up its gradient in a fixed order on a CPU.
+            offset, logits = offset + bias.index_select(0, identity), logits + bias
+        return Classified(logits, normalised, true_weight * a, offset)
 
     def affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         a = self.scale * (variance + EPSILON).rsqrt()
         return a, self.shift - a * mean
 
+    def neck(self) -> Tensor:
+        """(2, C): the BatchNorm's scale and shift at test time."""
+        return torch.stack(self.affine(self.running_mean, self.running_var)).detach()
 
-def activation_map(features: Tensor, weight: Tensor, offset: Tensor) -> Tensor:
+
+def activation_map(maps: Tensor, classified: Classified) -> Tensor:
     """The paper's E[t], (N, H, W): what each cell adds to the true identity's logit."""
-    return (features * weight[:, None, None]).sum(-1) + offset[:, None, None]
+    weight = classified.weight
+    if weight.shape[1] > maps.shape[3]:  # `max+avg` has two weights for each channel
+        weight = weight.unflatten(1, (2, -1)).sum(1)
+    return (maps * weight[:, None, None]).sum(-1) + classified.offset[:, None, None]

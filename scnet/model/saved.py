@@ -1,31 +1,34 @@
-"""The model file: weights, with all that is needed to use them."""
+"""A trained model, and its file."""
 
 import hashlib
-from copy import deepcopy
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import nn
 
-from scnet.config import ModelConfig
 from scnet.errors import UserError
-from scnet.files import Format
-from scnet.model.network import SCNet
+from scnet.model.streams import StreamsEncoder
 from scnet.runtime.encoder import Encoder
-from scnet.tensors import read_tensors, snapshot, write_tensors
+from scnet.runtime.model_file import FORMAT, read_model
+from scnet.runtime.tensors import Tensors, section
+from scnet.storage.tensors import snapshot, write_tensors
 
-FORMAT = Format("scnet-model", 2)
 FILE_NAME = "model.safetensors"
 
 
 @dataclass(frozen=True)
 class Model:
-    network: SCNet
-    fingerprint: str
+    encoder: Encoder
+    backbone: str
+    """Its name in timm."""
+    heads: Tensors = field(default_factory=dict)
+    """The method's other weights, such as its classifiers, which fine-tuning starts from."""
+    identities: int = 0
+    fingerprint: str = ""
     """Of the store that it was trained on."""
-    step: int
+    step: int = 0
     validation: str | None = None
     """The fingerprint of the validation set that chose it."""
     trained_on: np.ndarray | None = None
@@ -35,50 +38,48 @@ class Model:
     @property
     def size(self) -> tuple[int, int]:
         """Height and width of the input."""
-        return self.network.size
+        return self.encoder.size
 
-    def raw_stream(self) -> "Model":
-        """The backbone alone, as it is registered and exported."""
-        config = self.network.config
-        if config.test_streams != ("raw",):
+    def attention(self) -> nn.Linear | None:
+        """SCNet's layer from a cell's features to the logits of its parts, where it has one."""
+        if (weights := section(self.heads, "attention.")).keys() != {"weight", "bias"}:
+            return None
+        layer = nn.Linear(*weights["weight"].shape[::-1], device="meta")  # type: ignore[misc]
+        layer.load_state_dict(weights, assign=True)
+        return layer
+
+    def encoder_only(self) -> "Model":
+        """As it is registered, exported and searched with."""
+        if self.encoder.streams != ("raw",):
             raise UserError(
-                f"This model is tested on the streams {', '.join(config.test_streams)}, so it can "
+                f"This model is tested on the streams {', '.join(self.encoder.streams)}, so it can "
                 "only be evaluated. All other uses take the raw stream alone."
             )
-        network = deepcopy(self.network)
-        network.register_buffer("fixed_neck", network.neck())
-        network.attention, network.outfits, network.classifiers = None, None, nn.ModuleDict()
-        network.config = replace(config, streams=("raw",), init=None, weights=None)
-        network.identities = 0
-        return replace(self, network=network)
+        return replace(self, heads={}, identities=0)
 
-    def encoder(self) -> Encoder:
-        network = self.network
-        weights = {"mean": network.inputs.mean, "std": network.inputs.std, "neck": network.neck()}
-        return Encoder(network.backbone, self.size, network.config.pooling, weights)
-
-    def identity(self) -> str:
+    def digest(self) -> str:
         """The same for all models that give the same embeddings, however they are stored."""
-        digest = hashlib.sha256(repr(tuple(self.size)).encode())
-        weights = self.network.backbone.state_dict() | {"neck": self.network.neck()}
-        for tensor in snapshot(weights.items()).values():
-            digest.update(tensor.numpy().tobytes())
+        digest = hashlib.sha256("({}, {})".format(*self.size).encode())
+        head = dict(sorted(self.encoder.head.state_dict(prefix="head.").items()))
+        for tensor in (self.encoder.backbone.state_dict() | head).values():
+            digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
         return digest.hexdigest()[:32]
 
     def save(self, path: Path) -> None:
         header = {
-            "model": asdict(self.network.config),
-            "identities": self.network.identities,
+            "backbone": self.backbone,
             "size": self.size,
+            "head": self.encoder.head.describe(),
+            "streams": self.encoder.streams,
+            "identities": self.identities,
             "fingerprint": self.fingerprint,
             "step": self.step,
             "validation": self.validation,
         }
-        weights = self.network.state_dict()
-        weights.pop("outfits.weight", None)
+        tensors = self.heads | self.encoder.state_dict()
         if self.trained_on is not None:
-            weights["trained_on"] = torch.from_numpy(self.trained_on)
-        write_tensors(path, FORMAT, snapshot(weights.items()), header)
+            tensors["trained_on"] = torch.from_numpy(self.trained_on)
+        write_tensors(path, FORMAT, snapshot(tensors.items()), header)
 
 
 def load_model(source: str | Path) -> Model:
@@ -86,13 +87,10 @@ def load_model(source: str | Path) -> Model:
     path = Path(source) / FILE_NAME if Path(source).is_dir() else Path(source)
     if not path.is_file():
         raise UserError(f"There is no model at {path}. Name a finished run or its {FILE_NAME}.")
-    try:
-        weights, header = read_tensors(path, FORMAT)
-    except ValueError as error:
-        raise UserError(f"{path} is damaged, or is not a model of scnet's: {error}.") from None
-    fields = {k: tuple(v) if isinstance(v, list) else v for k, v in header["model"].items()}
-    network = SCNet(ModelConfig(**fields), header["identities"], tuple(header["size"]))  # type: ignore[arg-type]
-    trained_on = weights.pop("trained_on").numpy() if "trained_on" in weights else None
-    network.load_state_dict(weights)
-    fingerprint, step, validation = (header[key] for key in ("fingerprint", "step", "validation"))
-    return Model(network.eval(), fingerprint, step, validation, trained_on, path)
+    encoder, heads, header = read_model(path)
+    trained_on = heads.pop("trained_on").numpy() if "trained_on" in heads else None
+    facts = {key: header[key] for key in ("identities", "fingerprint", "step", "validation")}
+    model = Model(encoder, header["backbone"], heads, **facts, trained_on=trained_on, file=path)
+    if (streams := tuple(header["streams"])) == encoder.streams:
+        return model
+    return replace(model, encoder=StreamsEncoder(encoder, streams, model.attention()).eval())

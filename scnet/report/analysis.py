@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
-from scnet.data.loader import Loader
-from scnet.data.plan import Order
+from scnet.data.labels import CLOTHING
+from scnet.data.loading.batch import BatchSpec
+from scnet.data.loading.loader import Loader
 from scnet.data.protocol import Retrieval
 from scnet.data.store import Store
-from scnet.evaluation.evaluate import embed_test_set
-from scnet.evaluation.ranking import RANKS, rank_queries
+from scnet.data.stores import Stores
+from scnet.evaluation.evaluate import evaluator_for
+from scnet.evaluation.ranking import RANKS, compare, rank_queries
 from scnet.model.saved import Model
 from scnet.runtime.hardware import batch_length, without_overflow
 
@@ -37,12 +38,16 @@ def bootstrap(values: np.ndarray, identity: np.ndarray) -> np.ndarray:
 @dataclass
 class Analysis:
     model: Model
-    store: Store
+    stores: Stores
     test: Retrieval
     device: torch.device
 
     def __post_init__(self) -> None:
-        self.similarities = embed_test_set(self.model, self.store, self.test, self.device)
+        self.model.encoder.to(self.device)
+        query, gallery = evaluator_for(self.stores, self.device).features(
+            self.model.encoder, self.test
+        )
+        self.similarities = compare(query, gallery)
         self.outcomes = rank_queries(self.similarities, self.test)
 
     def intervals(self, setting: str) -> np.ndarray:
@@ -64,35 +69,37 @@ class Analysis:
 
     def ranking(self, setting: str, query: int) -> tuple[np.ndarray, np.ndarray]:
         """The gallery in the order that was scored, less what is ignored, and which are matches."""
-        contest = next(c for c in self.test.contests() if setting in (s.name for s in c.settings))
-        alone = replace(contest, queries=np.array([query]))
+        group = next(
+            c for c in self.test.ranking_groups() if setting in (s.name for s in c.settings)
+        )
+        alone = replace(group, queries=np.array([query]))
         (own,) = self.test.candidates(alone, len(self.test.query))
-        right, counted = np.zeros(len(contest.gallery), bool), np.ones(len(contest.gallery), bool)
+        right, counted = np.zeros(len(group.gallery), bool), np.ones(len(group.gallery), bool)
         right[own.columns[0]] = counted[own.columns[0]] = own.matches[setting][0]
-        similarity = self.similarities(slice(query, query + 1))[0].cpu().numpy()[contest.gallery]
+        similarity = self.similarities(slice(query, query + 1))[0].cpu().numpy()[group.gallery]
         order = np.lexsort([right, -similarity])
         order = order[counted[order]]
-        return contest.gallery[order], right[order]
+        return group.gallery[order], right[order]
 
     @torch.no_grad()
     def look(self, rows: np.ndarray, masks: bool = False) -> Iterator[tuple[Tensor, Tensor | None]]:
         """Batches of raw feature maps (N, h, w, C), with their masks if asked for."""
-        network, size = self.model.network, self.model.size
+        encoder, size = self.model.encoder, self.model.size
         parts = np.split(rows, range(0, len(rows), batch_length(size, self.device))[1:])
-        loader = Loader(self.store, size, masks, self.device, like_pillow=True)
+        loader = Loader(self.stores, size, masks, self.device, like_pillow=True)
 
         def raw_maps(images: Tensor, dtype: torch.dtype) -> Tensor:
-            return network.backbone_maps(["raw"], images, None, None, dtype)["raw"]
+            return encoder.features(images, dtype).maps
 
-        for batch in loader.batches(Order.plain(part, size) for part in parts):
+        for batch in loader.batches(BatchSpec.plain(part, size) for part in parts):
             yield without_overflow(partial(raw_maps, batch.images), self.device), batch.masks
 
     @torch.no_grad()
     def maps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """Activation (N, h, w) and, where they were learned, parts (N, h, w, K)."""
         features = torch.cat([maps for maps, _ in self.look(rows)])
-        attention = self.model.network.attention
-        parts = attention(features).softmax(-1).cpu().numpy() if attention else None
+        attention = self.model.attention()
+        parts = attention(features.cpu()).softmax(-1).cpu().numpy() if attention else None
         return activation(features).cpu().numpy(), parts
 
     def clothes_share(self, rows: np.ndarray) -> np.ndarray:
@@ -100,12 +107,12 @@ class Analysis:
         shares = []
         for features, masks in self.look(rows, masks=True):
             assert masks is not None
-            clothes = ~self.model.network.inputs.kept[masks.int(), 0]
+            clothes = torch.isin(masks, masks.new_tensor(list(CLOTHING)))
             covered = adaptive_avg_pool2d(clothes.float(), (features.shape[1], features.shape[2]))
             strength = activation(features)
             on_clothes = (strength * covered).sum((1, 2)) / strength.sum((1, 2)).clamp(min=1e-12)
             shares.append(torch.stack([on_clothes, covered.mean((1, 2))], 1))
-        identity = self.store.index["identity"].take(rows).to_numpy()
+        identity = self.stores.named[""].index["identity"].take(rows).to_numpy()
         return bootstrap(torch.cat(shares).cpu().numpy(), identity)
 
 
@@ -117,7 +124,7 @@ def activation(features: Tensor) -> Tensor:
 def masked_sample(store: Store, test: Retrieval) -> tuple[str, np.ndarray]:
     """Rows that have masks, from the test set if it has any, and what to call them."""
     for name, images in (
-        ("test", pa.concat_tables([test.query, test.gallery])),
+        ("test", test.images),
         ("training", store.split("train")),
     ):
         if len(rows := images.filter(images["masked"])["row"].to_numpy()):

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from scnet.labels import Label
+from scnet.data.labels import Label
 
 BLOCKS = 3
 """Across a head, whatever the picture's size."""

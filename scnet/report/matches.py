@@ -12,8 +12,8 @@ from scnet.errors import UserError
 from scnet.inference.gallery import Match
 from scnet.report.faces import pixelate_head
 from scnet.report.pictures import SIZE, Album, write_grid
-from scnet.runtime.encoder import pixels_of
 from scnet.runtime.images import BadFileError
+from scnet.runtime.pictures import pixels_of
 
 MOST = 50
 """Queries, and matches of each."""
@@ -33,7 +33,7 @@ def write_matches(
 
     def from_file(file: Path) -> np.ndarray:
         try:
-            pixels = pixels_of(file, SIZE)
+            pixels = pixels_of(file, SIZE).numpy()
         except BadFileError as error:
             raise UserError(f"The picture cannot be drawn: {file} {error}.") from None
         return pixels if show_faces else pixelate_head(pixels, None)

@@ -15,15 +15,17 @@ from scnet.config import load_config
 from scnet.config.schema import Device
 from scnet.data.seen import remarks
 from scnet.data.store import Store
+from scnet.data.stores import Stores
 from scnet.device import explained, pick_device
 from scnet.errors import UserError
-from scnet.evaluation.evaluate import fair_test_set
+from scnet.evaluation.evaluate import fair_test_sets
 from scnet.evaluation.ranking import deciding_setting
-from scnet.files import check_free, write_text
-from scnet.history import History
 from scnet.report.analysis import Analysis, masked_sample
 from scnet.report.charts import line_chart
 from scnet.report.pictures import PART_COLOURS, Album, with_activation, with_parts
+from scnet.runtime.cpu import keep_freed_memory
+from scnet.storage.files import check_free, write_text
+from scnet.storage.history import History
 from scnet.tracking.locate import open_model
 from scnet.training.folder import CONFIG, HISTORY
 
@@ -39,15 +41,17 @@ def data_uri(content: bytes | np.ndarray) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def own_store(runs: Sequence[str | Path]) -> Store:
-    stores = []
+def own_store(runs: Sequence[str | Path]) -> str:
+    paths: list[str] = []
     for run in runs:
         if not Path(run, CONFIG).is_file():
             raise UserError(f"{run} is not a run folder, so name the data with `--data.store`.")
-        stores.append(Store(str(load_config(Path(run, CONFIG)).data.store)))
-    if len({store.fingerprint for store in stores}) > 1:
-        raise UserError("These runs had different data. Name one store with `--data.store`.")
-    return stores[0]
+        paths += load_config(Path(run, CONFIG)).data.stores
+    if len({Store(path).fingerprint for path in paths}) > 1:
+        raise UserError(
+            "These runs had different data, or several stores. Name one with `--data.store`."
+        )
+    return paths[0]
 
 
 def short_names(runs: Sequence[str | Path]) -> list[str]:
@@ -122,6 +126,7 @@ class Page:
 
 
 @explained("The report")
+@keep_freed_memory()
 def write_report(
     runs: Sequence[str | Path],
     out: Path,
@@ -134,12 +139,12 @@ def write_report(
 ) -> None:
     """What `scnet report` does."""
     check_free(out, overwrite, runs)
-    data, where = Store(store) if store else own_store(runs), pick_device(device)
+    stores, where = Stores([store or own_store(runs)]), pick_device(device)
     named = dict(zip(short_names(runs), runs, strict=True))
     models = {name: open_model(run, tracking_uri) for name, run in named.items()}
-    test = fair_test_set(models.values(), data)
+    data, test = stores.named[""], fair_test_sets(models.values(), stores)[""]
     page = Page(
-        {name: Analysis(model, data, test, where) for name, model in models.items()},
+        {name: Analysis(model, stores, test, where) for name, model in models.items()},
         {name: History(Path(run, HISTORY)).read()[0] for name, run in named.items()},
         Album(data, show_faces),
     )

@@ -9,13 +9,13 @@ from matplotlib import colormaps
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
+from scnet.data.labels import COLOURS, Label
+from scnet.data.prepare.walk import SIGNATURE
 from scnet.data.store import Store
-from scnet.data.walk import SIGNATURE
 from scnet.errors import UserError
-from scnet.files import atomic
-from scnet.labels import COLOURS, Label
 from scnet.report.faces import pixelate_head
-from scnet.runtime.encoder import pixels_of
+from scnet.runtime.pictures import pixels_of
+from scnet.storage.files import atomic
 
 SIZE = 128, 64
 GAP = 2
@@ -30,7 +30,10 @@ class Album:
     show_faces: bool
 
     def __getitem__(self, row: int) -> np.ndarray:
-        pixels, mask = pixels_of(self.store.encoded("image", [row])[0].tobytes(), SIZE), None
+        pixels, mask = (
+            pixels_of(self.store.encoded("image", [row])[0].tobytes(), SIZE).numpy(),
+            None,
+        )
         if self.store.index["masked"][row].as_py():
             labels = Image.open(io.BytesIO(self.store.encoded("mask", [row])[0].data))
             mask = np.asarray(labels.resize(SIZE[::-1], Image.Resampling.NEAREST))

@@ -8,36 +8,40 @@ import pyarrow.compute as pc
 import torch
 
 from scnet.config import BatchConfig, Config
-from scnet.data.loader import Loader
-from scnet.data.plan import Plan
+from scnet.data.labels import COLOURS
+from scnet.data.loading.augment import Augmentations
+from scnet.data.loading.loader import Loader
+from scnet.data.loading.sampler import PKSampler
+from scnet.data.splits import changes_clothes, require_masks
 from scnet.data.store import Store
-from scnet.labels import COLOURS
+from scnet.model.backbone import build_backbone
 from scnet.model.inputs import Inputs
 from scnet.report.faces import pixelate_head
 from scnet.report.pictures import write_grid
 
 PEOPLE = 6
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def write_sheet(store: Store, config: Config, path: Path, show_faces: bool = False) -> None:
     """Two images of several people: a row of images and, with masks, of parts and black images."""
     images = store.split("train") or store.index
-    people = min(PEOPLE, len(pc.unique(images["identity"])))
-    plan = Plan(images, replace(config, batch=BatchConfig(max(people, 2), 2)))
-    size, masked = (config.data.height, config.data.width), pc.all(images["masked"]).as_py()
-    loader = Loader(store, size, masked, torch.device("cpu"), config.data.decoder)
-    ((raw, masks, erase, _, _, paint),) = loader.batches([plan[0]])
-    inputs = Inputs(MEAN, STD)
+    people, masked = len(pc.unique(images["identity"])), pc.all(images["masked"]).as_py()
+    sampler = PKSampler(images, replace(config, batch=BatchConfig(max(min(PEOPLE, people), 2), 2)))
+    augment = Augmentations(config, np.full(people, masked and changes_clothes(store)))
+    if augment.needs_masks:
+        require_masks(images, "These augmentations need human-parsing masks")
+    sampler.draw = augment.draw
+    loader = Loader(store, config.size, masked, torch.device("cpu"), config.data.decoder)
+    (batch,) = map(augment, loader.batches([sampler[0]]))
+    inputs = Inputs(build_backbone(config.model, config.size, pretrained=False))
 
     def drawn(view: torch.Tensor) -> list[np.ndarray]:
-        erased = inputs.erase(inputs.normalise(view), erase) * inputs.std + inputs.mean
-        pictures = erased.round().byte().numpy()
-        heads = [None] * len(pictures) if masks is None else masks.numpy()
+        shown = inputs(view, batch.hidden) * inputs.std + inputs.mean
+        pictures = shown.round().clamp(0, 255).byte().numpy()
+        heads = [None] * len(pictures) if batch.masks is None else batch.masks.numpy()
         return list(pictures if show_faces else map(pixelate_head, pictures, heads))
 
-    painted = raw if masks is None or paint is None else inputs.recolour(raw, masks, paint)
-    rows = [drawn(painted)]
-    if masks is not None:
-        rows += [list(np.array(COLOURS, np.uint8)[masks]), drawn(inputs.black(raw, masks))]
+    rows = [drawn(batch.images)]
+    if (masks := batch.masks) is not None:
+        rows += [list(np.array(COLOURS, np.uint8)[masks]), drawn(inputs.black(batch.images, masks))]
     write_grid(rows, path)

@@ -9,19 +9,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from .cpu_conv import use_cpu_convs
+from .cpu import use_cpu_convs
+from .pooling import Features
 
 FOLDING_TOLERANCE = 5e-3
 """Of the map's norm. A GPU's fp32 convolutions round their inputs to 1e-3."""
 
 
 def create_backbone(
-    name: str, size: tuple[int, int], pretrained: bool = False, file: str | None = None
+    name: str,
+    size: tuple[int, int],
+    pretrained: bool = False,
+    weights: dict[str, Tensor] | None = None,
+    **options: Any,
 ) -> Any:
-    """`file` holds the published weights, which otherwise come from the hub."""
-    options: dict[str, Any] = {"num_classes": 0}
-    if file and pretrained:
-        options["pretrained_cfg_overlay"] = {"file": file, "custom_load": False}
+    """`weights` are the published ones, which otherwise come from the hub."""
+    options["num_classes"] = 0
+    if weights is not None:
+        options["pretrained_cfg_overlay"] = {"state_dict": weights, "custom_load": False}
     if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
         options["img_size"] = size  # timm resamples the position embedding to it
     if timm.models.is_model_in_modules(name, ["convnext"]):
@@ -43,22 +48,22 @@ def patch_size(backbone: Any) -> tuple[int, int] | None:
     return getattr(getattr(backbone, "patch_embed", None), "patch_size", None)
 
 
-def feature_maps(backbone: Any, images: Tensor, dtype: torch.dtype) -> Tensor:
-    """Normalised images (N, H, W, 3) to maps (N, h, w, C) in fp32, computed in `dtype`."""
+def run_backbone(
+    backbone: Any, images: Tensor, dtype: torch.dtype, cells: Tensor | None = None
+) -> Features:
+    """Of normalised images (N, H, W, 3), computed in `dtype`. `cells` are the patches kept."""
     if dtype == torch.float32:
-        maps = backbone.forward_features(images.permute(0, 3, 1, 2))
+        output = backbone.forward_features(images.permute(0, 3, 1, 2))
     else:
         with torch.autocast(images.device.type, dtype):
-            maps = backbone.forward_features(images.permute(0, 3, 1, 2)).float()
-    if maps.dim() == 3:  # tokens, after those for the class and the registers
-        return maps[:, backbone.num_prefix_tokens :].unflatten(1, backbone.patch_embed.grid_size)
-    return maps if getattr(backbone, "output_fmt", None) == "NHWC" else maps.permute(0, 2, 3, 1)
-
-
-def pool(maps: Tensor, pooling: str) -> Tensor:
-    """(N, h, w, C) to (N, C), or to (N, 2C) for `max+avg`."""
-    mean = maps.mean((1, 2))
-    return torch.cat([maps.amax((1, 2)), mean], 1) if pooling == "max+avg" else mean
+            output = backbone.forward_features(images.permute(0, 3, 1, 2)).float()
+    if output.dim() == 4:
+        is_last = getattr(backbone, "output_fmt", None) == "NHWC"
+        maps = output if is_last else output.permute(0, 2, 3, 1)
+        return Features(maps, None, (maps.shape[1], maps.shape[2]))
+    grid, patches = backbone.patch_embed.grid_size, output[:, backbone.num_prefix_tokens :]
+    token = None if getattr(backbone, "cls_token", None) is None else output[:, 0]
+    return Features(patches.unflatten(1, grid if cells is None else (-1, 1)), token, grid, cells)
 
 
 def folded(backbone: nn.Module) -> nn.Module:
@@ -79,6 +84,6 @@ def folded(backbone: nn.Module) -> nn.Module:
                 setattr(parent, second, getattr(norm, "act", nn.Identity()))
     probe = torch.randn(1, 32, 32, 3, generator=torch.Generator().manual_seed(0))
     probe = probe.to(next(plain.parameters()).device)
-    expected, found = (feature_maps(each, probe, torch.float32) for each in (plain, fused))
+    expected, found = (run_backbone(each, probe, torch.float32).maps for each in (plain, fused))
     same = (found - expected).norm() <= FOLDING_TOLERANCE * expected.norm()
     return (fused if same else plain).to(memory_format=torch.channels_last)

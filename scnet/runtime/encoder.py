@@ -1,73 +1,94 @@
-"""The raw stream alone, tuned for inference."""
+"""The encoder: pixels in, embeddings out. Validation, scoring, serving and export all run it."""
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from .backbone import feature_maps, folded, pool
-from .hardware import batch_length, keep_freed_memory, without_overflow
-from .images import BadFileError, opened, read_file, upright_rgb
-
-Picture = str | Path | bytes | Image.Image
-
-
-def with_mirrors(batch: Tensor) -> Tensor:
-    return torch.cat([batch, batch.flip(2)])
+from .backbone import folded, run_backbone
+from .graph_head import GraphHead
+from .hardware import batch_length, without_overflow
+from .images import BadFileError
+from .pictures import Picture, pixels_of
+from .pooling import Features, PooledHead
 
 
-def join_mirrors(pooled: Tensor) -> Tensor:
-    """(2N, D), of N images and then their mirrors, to (N, D) unit vectors."""
-    return normalize(pooled.reshape(2, -1, pooled.shape[1]).sum(0), dim=1)
+class Normalise(nn.Module):
+    """From pixels (..., 3) between 0 and 255 to what a backbone was pretrained on."""
 
+    mean: Tensor
+    std: Tensor
 
-def pixels_of(picture: Picture, size: tuple[int, int]) -> np.ndarray:
-    """(H, W, 3) uint8, from a path, a file's bytes or a Pillow image."""
-    if isinstance(picture, Image.Image):
-        return np.asarray(upright_rgb(picture).resize(size[::-1], Image.Resampling.BILINEAR))
-    with opened(picture if isinstance(picture, bytes) else read_file(picture)) as image:
-        return pixels_of(image, size)
+    def __init__(self, backbone: Any) -> None:
+        super().__init__()
+        for name in "mean", "std":
+            self.register_buffer(name, torch.tensor(backbone.pretrained_cfg[name]) * 255)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.std
 
 
 class Encoder(nn.Module):
-    mean: Tensor
-    std: Tensor
-    neck: Tensor
+    """An embedding is the head's parts, each brought to unit length, side by side."""
+
+    streams: tuple[str, ...] = ("raw",)
+    needs_masks = False
+    mirror = True
+    """Whether each image's mirror image is added in. Without it, embedding is twice as fast."""
 
     def __init__(
-        self, backbone: nn.Module, size: tuple[int, int], pooling: str, weights: dict[str, Tensor]
+        self, backbone: Any, inputs: Normalise, head: PooledHead | GraphHead, size: tuple[int, int]
     ) -> None:
-        """`weights` has the input's `mean` and `std`, and the `neck`'s scale and shift (2, D)."""
         super().__init__()
-        keep_freed_memory()
-        self.backbone, self.size, self.pooling = folded(backbone), size, pooling
-        self.length = weights["neck"].shape[1]
-        for name, values in weights.items():
-            self.register_buffer(name, values)
-        self.eval()
+        self.backbone, self.inputs, self.head = backbone, inputs, head
+        self.size, self.length = size, head.length
 
-    def forward(self, images: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-        """uint8 RGB (N, H, W, 3) to unit vectors (N, D)."""
-        normalised = (with_mirrors(images.float()) - self.mean) / self.std
-        maps = feature_maps(self.backbone, normalised, dtype)
-        return join_mirrors(pool(maps, self.pooling) * self.neck[0] + self.neck[1])
+    @property
+    def device(self) -> torch.device:
+        return self.inputs.mean.device
+
+    def for_inference(self) -> Self:
+        """A copy in evaluation mode, with BatchNorm folded."""
+        copy = deepcopy(self, {id(self.backbone): folded(self.backbone)})
+        return copy.eval().requires_grad_(False)
+
+    def features(self, images: Tensor, dtype: torch.dtype) -> Features:
+        return run_backbone(self.backbone, self.inputs(images), dtype)
+
+    def parts(self, images: Tensor, masks: Tensor | None, dtype: torch.dtype) -> list[Tensor]:
+        return self.head(self.features(images, dtype))
+
+    def forward(
+        self, images: Tensor, masks: Tensor | None = None, dtype: torch.dtype = torch.float32
+    ) -> Tensor:
+        """RGB (N, H, W, 3), from 0 to 255, to unit vectors (N, D)."""
+        images = images.float()
+        if self.mirror:
+            images = torch.cat([images, images.flip(2)])
+            masks = None if masks is None else torch.cat([masks, masks.flip(2)])
+        parts = [
+            normalize(part.reshape(1 + self.mirror, -1, part.shape[1]).sum(0), dim=1)
+            for part in self.parts(images, masks, dtype)
+        ]
+        return torch.cat(parts, 1) / len(parts) ** 0.5
 
     @torch.no_grad()
-    def encode(self, images: Tensor) -> Tensor:
+    def encode(self, images: Tensor, masks: Tensor | None = None) -> Tensor:
         """`forward` in the fastest precision that gives finite values."""
-        return without_overflow(partial(self, images), images.device)
+        return without_overflow(partial(self, images, masks), images.device)
 
     def embed(self, pictures: Iterable[Picture]) -> np.ndarray:
         """(N, D) float32. A picture that cannot be read raises a BadFileError that names it."""
 
-        def read(numbered: tuple[int, Picture]) -> np.ndarray:
+        def read(numbered: tuple[int, Picture]) -> Tensor:
             number, picture = numbered
             try:
                 return pixels_of(picture, self.size)
@@ -75,9 +96,11 @@ class Encoder(nn.Module):
                 name = picture if isinstance(picture, str | Path) else f"image {number}"
                 raise BadFileError(f"{name} {error}") from None
 
-        device, rest = self.mean.device, enumerate(pictures)
-        parts, length = [torch.empty(0, self.length)], batch_length(self.size, device)
+        rest, length = enumerate(pictures), batch_length(self.size, self.device)
+        vectors = [torch.empty(0, self.length)]
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-            while batch := list(threads.map(read, islice(rest, length))):
-                parts.append(self.encode(torch.from_numpy(np.stack(batch)).to(device)).cpu())
-        return torch.cat(parts).numpy()
+            while group := list(islice(rest, length)):
+                images = threads.map(read, group) if len(group) > 1 else map(read, group)
+                batch = torch.stack([image.to(self.device) for image in images])
+                vectors.append(self.encode(batch).cpu())
+        return torch.cat(vectors).numpy()

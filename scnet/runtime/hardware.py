@@ -1,16 +1,9 @@
-"""What suits a device: its precision, its batch size and its allocator's settings."""
+"""What suits a device: its precision and its batch size."""
 
-import ctypes
-import platform
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
-
-AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
-"""oneDNN, behind torch's convolutions, uses it on any CPU. MKL, behind `@`, does not on AMD's."""
-
-GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 BYTES_PER_PIXEL = 512
 """An upper estimate of the GPU memory that embedding takes, for each pixel and its mirror."""
@@ -49,14 +42,3 @@ def batch_length(size: tuple[int, int], device: torch.device) -> int:
     pixels = size[0] * size[1]
     most = min(10_000_000 // pixels, 256) if device.type == "cuda" else min(300_000 // pixels, 64)
     return fit_in_memory(max(1, most), pixels * BYTES_PER_PIXEL, device)
-
-
-def keep_freed_memory(all_of_it: bool = False) -> None:
-    """Has glibc reuse large blocks. By default each batch maps its tensors anew, page by page.
-
-    The end of the heap still goes back to the system once 2 GB are free there, unless `all_of_it`.
-    """
-    if GLIBC:
-        trim_threshold, mmap_max = -1, -4
-        GLIBC.mallopt(mmap_max, 0)
-        GLIBC.mallopt(trim_threshold, -1 if all_of_it else 2**31 - 1)

@@ -1,34 +1,17 @@
 """The registered model as MLflow calls it: encoded images in, embeddings out."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import torch
 from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 from mlflow.pyfunc import PythonModel
-from safetensors import safe_open
-from safetensors.torch import load_file
 
-from .backbone import create_backbone
 from .cuda import gpu_problem
-from .encoder import Encoder
 from .images import BadFileError
-
-
-def load_encoder(path: str) -> Encoder:
-    with safe_open(path, "pt") as file:
-        header = json.loads(file.metadata()["scnet"])
-    weights = load_file(path)
-    weights.pop("trained_on", None)
-    own = {
-        name.removeprefix("inputs."): weights.pop(name)
-        for name in ("inputs.mean", "inputs.std", "fixed_neck")
-    }
-    own["neck"], size = own.pop("fixed_neck"), tuple(header["size"])
-    backbone = create_backbone(header["model"]["backbone"], size)
-    backbone.load_state_dict({name.removeprefix("backbone."): t for name, t in weights.items()})
-    return Encoder(backbone, size, header["model"]["pooling"], own)
+from .model_file import read_model
 
 
 class Served(PythonModel):
@@ -38,7 +21,8 @@ class Served(PythonModel):
         if problem := gpu_problem():
             raise RuntimeError(f"{problem}\nTo serve on the CPU, set CUDA_VISIBLE_DEVICES=-1.")
         device = "cuda" if torch.cuda.is_available() else "cpu"
-        self.encoder = load_encoder(context.artifacts["weights"]).to(device)
+        encoder, *_ = read_model(Path(context.artifacts["weights"]))
+        self.encoder = encoder.for_inference().to(device)
 
     def predict(self, context: Any, model_input: Any, params: Any = None) -> Any:
         files = [bytes(file or b"") for file in model_input["image"]]

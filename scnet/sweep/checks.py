@@ -2,33 +2,40 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from scnet.config import flatten
+from scnet.config import Config, flatten
 from scnet.console import say
 from scnet.data.splits import retrieval
 from scnet.data.store import Store
 from scnet.errors import UserError
-from scnet.model.backbone import ready_for_training
 from scnet.sweep.spec import Changes, Sweep, blamed_on
 from scnet.training import check_divides
 from scnet.training.run import Run
-from scnet.training.start import first_network
 
 SEARCH_HOLDOUT = 0.15
-PATH_KEYS = ("data.store", "model.init", "model.weights")
+PATH_KEYS = ("data.store", "model.init", "model.teacher", "model.weights")
 
 
 def absolute(changes: Changes) -> Changes:
     """Workers run in another directory."""
-    paths = {key: Path(changes[key]) for key in PATH_KEYS if changes.get(key)}
-    return changes | {key: str(path.absolute()) for key, path in paths.items() if path.exists()}
+
+    def resolved(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [resolved(each) for each in value]
+        return str(Path(value).absolute()) if Path(value).exists() else value
+
+    return changes | {key: resolved(changes[key]) for key in PATH_KEYS if changes.get(key)}
+
+
+def has_split(config: Config, prefix: str = "") -> bool:
+    return any(retrieval(Store(path), prefix) for path in config.data.stores)
 
 
 def settle(sweep: Sweep, ranks: int, out: Path) -> Sweep:
     """The sweep as its workers will get it."""
     shared = absolute(flatten(sweep.config))
-    store, holdout = shared["data.store"], shared["data.holdout"]
-    if sweep.search and store and not holdout and retrieval(Store(store), "val_") is None:
+    if sweep.search and not shared["data.holdout"] and not has_split(sweep.config, "val_"):
         say(f"trials are ranked on a data.holdout of {SEARCH_HOLDOUT}")
         shared["data.holdout"] = SEARCH_HOLDOUT
     variants = {name: absolute(changes) for name, changes in sweep.variants.items()}
@@ -40,15 +47,12 @@ def settle(sweep: Sweep, ranks: int, out: Path) -> Sweep:
             config = sweep.changed(changes | {"train.device": "cpu"})  # the driver may have no GPU
             check_divides(config, ranks)
             run = Run(config, out / "trials" / ".probe")
-            if not (run.splits.val or (retrieval(run.store) and not sweep.search)):
+            if not (run.data.splits.val or (has_split(config) and not sweep.search)):
                 raise UserError("There is nothing to score trials on. Set data.holdout.")
-            model = config.model
-            start = model.backbone, model.pretrained, model.weights, model.init, config.size
+            start = str(
+                (config.model, config.size, config.data.store, config.own_code, config.loss.cal > 0)
+            )
             if start not in starts:
                 starts.add(start)
-                # This also downloads the weights once, and not in every trial at the same time.
-                network = first_network(
-                    config, run.plan.identities, run.store.fingerprint, run.parent
-                )
-                ready_for_training(network.backbone, model, config.size)
+                run.build_method()  # which downloads the weights once, and not in every trial
     return sweep

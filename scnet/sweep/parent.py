@@ -7,10 +7,10 @@ from pathlib import Path
 
 from scnet.config import Config, load_config
 from scnet.console import warn
-from scnet.data.store import Store
+from scnet.data.stores import Stores
 from scnet.errors import UserError
-from scnet.folders import RUN
-from scnet.history import History
+from scnet.storage.folders import RUN
+from scnet.storage.history import History
 from scnet.sweep.spec import Changes
 from scnet.sweep.trial import Trial
 from scnet.tracking.uri import describe, sqlite_file
@@ -22,7 +22,7 @@ STATUS = {"finished": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 class Parent:
     def __init__(self, config: Config, sweep_id: str, out: Path) -> None:
         self.config, self.sweep_id, self.mirror = config, sweep_id, None
-        self.fingerprint = Store(config.data.store).fingerprint if config.data.store else ""
+        self.fingerprint = Stores(config.data.stores).fingerprint if config.data.store else ""
         if config.tracking.uri:
             from scnet.tracking.mirror import Mirror
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from scnet.files import atomic
+from scnet.storage.files import atomic
 from scnet.sweep.tables import Row, score_columns
 
 MOST_ROWS = 60

@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from scnet.distributed.launch import LOOPBACK
 from scnet.errors import UserError, require_extra
-from scnet.training.launch import LOOPBACK
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -50,11 +50,15 @@ def private_home() -> Iterator[None]:
 
 
 @contextmanager
-def ray_session(address: str | None, out: Path) -> Iterator[None]:
+def ray_session(address: str | None, out: Path, own_code: bool = False) -> Iterator[None]:
     require_extra("tune", "ray")
     for_workers = {
         "TORCHINDUCTOR_CACHE_DIR": os.environ.get("TORCHINDUCTOR_CACHE_DIR", f"{out}/compile-cache")
     }
+    if own_code:  # it may lie in the current folder, and workers run in another
+        for_workers["PYTHONPATH"] = os.pathsep.join(
+            [str(Path.cwd()), os.environ.get("PYTHONPATH", "")]
+        )
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(io.StringIO()))  # Tune has a banner even when quiet
         stack.enter_context(environment(QUIET))

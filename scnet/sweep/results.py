@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from scnet.data.store import Store
-from scnet.files import atomic, write_text
+from scnet.storage.files import atomic, write_text
 from scnet.sweep import tables
 from scnet.sweep.plot import write_plot
 from scnet.sweep.spec import Sweep
@@ -67,10 +67,9 @@ def as_text(cell: object) -> object:
 def add_published(rows: list[Row], sweep: Sweep) -> None:
     """Only beside the paper's own data: other sets are laid out like LTCC too."""
     for row in rows:
-        store = sweep.variants.get(row["variant"], {}).get("data.store", sweep.config.data.store)
-        if (known := sweep.published.get(row["variant"])) and (header := Store(str(store)).header)[
-            "as_published"
-        ]:
+        stores = sweep.changed(sweep.variants.get(row["variant"], {})).data.stores
+        known = sweep.published.get(row["variant"])
+        if known and len(stores) == 1 and (header := Store(stores[0]).header)["as_published"]:
             for name, percent in zip(
                 ("rank1", "map"), known.get(header["layout"], ()), strict=False
             ):

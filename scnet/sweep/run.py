@@ -1,42 +1,56 @@
 """A whole sweep: hold its folder, run the trials that are not over, and write the results."""
 
-import json
+import re
 import uuid
+from ast import literal_eval
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from scnet.config import dump_config
 from scnet.console import say
-from scnet.data.splits import retrieval
-from scnet.data.store import Store
+from scnet.data.stores import Stores
 from scnet.errors import UserError, require_extra
-from scnet.files import write_text
-from scnet.folders import SWEEP
+from scnet.storage.files import write_text
+from scnet.storage.folders import SWEEP
 from scnet.sweep import results
-from scnet.sweep.checks import settle
+from scnet.sweep.checks import has_split, settle
 from scnet.sweep.parent import Parent
 from scnet.sweep.runner import Runner
 from scnet.sweep.spec import MOST_TRIALS, Sweep
 from scnet.sweep.trial import Trial, folder_name
-from scnet.training.folder import check_continues, fixed_keys
+from scnet.training.folder import changed_keys, check_continues, fixed_keys
 
 WINNER = "best.yaml"
+
+
+def stored_search(shared: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 of sweep.json held the search as Python text, with `Range(low=1, ...)` in it."""
+    if not isinstance(search := shared.pop("search"), str):
+        return search
+    as_dict = r"{'low': \1, 'high': \2, 'log': \3}"
+    return literal_eval(re.sub(r"Range\(low=(.+?), high=(.+?), log=(\w+)\)", as_dict, search))
 
 
 @contextmanager
 def claim(out: Path, sweep: Sweep) -> Iterator[str]:
     """Holds the folder and yields the sweep's id. Variants and seeds may be added between runs."""
-    identity = fixed_keys(sweep.config) | {"search": repr(sweep.search)}
+    ours: dict[str, Any] = {"search": sweep.search_json()}
+    train = sweep.config.train
     if sweep.search:  # its trials are compared with each other, so they must be alike in these too
-        identity |= {
-            f"train.{k}": getattr(sweep.config.train, k) for k in ("max_steps", "eval_every")
-        }
-    with SWEEP.claim(out, {"id": uuid.uuid4().hex, "shared": identity}) as header:
-        ours = json.loads(json.dumps(identity))
-        if differing := [key for key, value in header["shared"].items() if ours.get(key) != value]:
+        ours |= {"train.max_steps": train.max_steps, "train.eval_every": train.eval_every}
+    with SWEEP.claim(
+        out, {"id": uuid.uuid4().hex, "shared": fixed_keys(sweep.config) | ours}
+    ) as header:
+        theirs = {"search": stored_search(header["shared"])} | header["shared"]
+        differing = [key for key, value in ours.items() if theirs.get(key) != value]
+        differing += [
+            line.partition(":")[0] for line in changed_keys(header["shared"], sweep.config)
+        ]
+        if differing:
             raise UserError(
                 f"{out} holds a sweep with another {', '.join(differing)}. Name a new `--out`."
             )
@@ -45,7 +59,7 @@ def claim(out: Path, sweep: Sweep) -> Iterator[str]:
 
 def unfinished(trials: list[Trial]) -> dict[int, Trial]:
     left = {number: trial for number, trial in enumerate(trials) if not trial.is_over()}
-    say(f"{len(trials)} trials, of which {len(trials) - len(left)} are over already")
+    say(f"{len(trials)} trials, {len(trials) - len(left)} finished")
     return left
 
 
@@ -60,9 +74,9 @@ def run_variants(sweep: Sweep, seeds: int, runner: Runner) -> tuple[list[Trial],
         for seed in range(first, first + seeds)
         for name, changes in sweep.variants.items()
     ]
-    stores = {path: Store(str(path)) for path in {trial.config.data.store for trial in trials}}
+    stores = {paths: Stores(paths) for paths in {trial.config.data.stores for trial in trials}}
     for trial in trials:
-        check_continues(trial.folder, trial.config, stores[trial.config.data.store].fingerprint)
+        check_continues(trial.folder, trial.config, stores[trial.config.data.stores].fingerprint)
     runner.run(unfinished(trials), trials.__getitem__)
     return trials, results.by_variant(trials)
 
@@ -81,7 +95,7 @@ def run_search(sweep: Sweep, count: int, runner: Runner) -> tuple[list[Trial], l
         config = sweep.changed(search.draw(best) | {"tracking.parent": None})
         write_text(path := runner.out / WINNER, dump_config(config))
         say(f"{places[best].variant} is the best on validation; its config is {path}")
-        outcome, testable = places[best].outcome(), retrieval(Store(str(config.data.store)))
+        outcome, testable = places[best].outcome(), has_split(config)
         if outcome and testable and "test" not in outcome.metrics:
             runner.run({best: places[best]}, partial(search.trial, score_test=True))
     return places, [
@@ -120,8 +134,9 @@ def run_sweep(
         sweep = replace(
             sweep, config=sweep.changed(parent.for_children(remote=address is not None))
         )
+        own_code = any(sweep.changed(changes).own_code for _, changes in sweep.probes())
         with ExitStack() as session:
-            runner = Runner(out, total, nproc, cpus, gpus, address, sweep.config, session)
+            runner = Runner(out, total, nproc, cpus, gpus, address, sweep.config, session, own_code)
             if sweep.search:
                 ran, rows = run_search(sweep, trials, runner)
             else:

@@ -28,13 +28,14 @@ class Runner:
     address: str | None
     config: Config
     session: ExitStack
+    own_code: bool = False
 
     @cached_property
     def shape(self) -> "Shape":
         device = self.config.train.device
         if self.address is None and self.gpus is None:
             pick_device(device)  # refuses a GPU that cannot be used, which Ray might not list
-        self.session.enter_context(ray_session(self.address, self.out))
+        self.session.enter_context(ray_session(self.address, self.out, self.own_code))
         self.session.callback(shutil.rmtree, self.out / "ray", ignore_errors=True)
         (self.out / "ray").mkdir(exist_ok=True)
         import ray

@@ -15,10 +15,10 @@ from ray.train.backend import Backend, BackendConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from scnet.device import release_memory
+from scnet.distributed.launch import Placement
 from scnet.errors import UserError
 from scnet.sweep.trial import Trial
 from scnet.tracking.uri import credentials
-from scnet.training.launch import Placement
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def run_trial(trial: Trial, shape: Shape, scratch: Path) -> None:
         return
     name, needs = uuid.uuid4().hex, {"CPU": shape.cpus, "GPU": shape.gpus}
     DataParallelTrainer(
-        lambda: run_rank(trial, shape, scratch / f"{name}.meeting"),
+        lambda: run_rank(trial, shape, scratch / f"{name}.rendezvous"),
         backend_config=PeerGpusConfig(),
         scaling_config=ray.train.ScalingConfig(
             num_workers=shape.ranks, use_gpu=bool(shape.gpus), resources_per_worker=needs

@@ -10,11 +10,11 @@ from optuna.storages.journal import JournalFileBackend
 from optuna.trial import TrialState
 
 from scnet.config import Config
-from scnet.history import History
+from scnet.storage.history import History
 from scnet.sweep.spec import Changes, Range, Sweep
 from scnet.sweep.trial import Trial
 from scnet.training.folder import HISTORY
-from scnet.training.selection import deciding_metric
+from scnet.training.selection import validation_map
 
 JOURNAL = "study.jsonl"
 REDUCTION = 3
@@ -66,7 +66,7 @@ class Search:
     def value(self, number: int) -> float | None:
         """The best validation score that a trial has had."""
         records = History(self.place(number).folder / HISTORY).read()[0]
-        return max((r[key] for r in records if (key := deciding_metric(r))), default=None)
+        return max((v for v in map(validation_map, records) if v is not None), default=None)
 
     def winner(self, count: int) -> int | None:
         ends = {number: self.place(number).outcome() for number in range(count)}
@@ -101,10 +101,11 @@ class Pruner:
 
     def __call__(self, step: int, values: dict[str, float]) -> bool:
         self.epoch, train = values.get("epoch", self.epoch), self.config.train
-        last = self.epoch in (0, train.epochs) or step == train.max_steps
-        if last or not (key := deciding_metric(values)):
+        last = not self.epoch or step == train.max_steps
+        last = last or self.epoch == self.config.epochs(round(step / self.epoch))
+        if last or (value := validation_map(values)) is None:
             return False
         trial = self.search.open(self.number)
         with warnings.catch_warnings(action="ignore"):  # a resumed trial may report a step again
-            trial.report(values[key], round(self.epoch / train.eval_every))
+            trial.report(value, round(self.epoch / train.eval_every))
         return trial.should_prune()

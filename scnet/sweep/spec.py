@@ -38,7 +38,14 @@ class Sweep:
     """For a variant and a benchmark, the cloth-changing Rank-1 and mAP in percent."""
 
     def changed(self, changes: Changes) -> Config:
-        return load_config(overrides=flatten(self.config) | changes)
+        return load_config(flatten(self.config), changes)
+
+    def search_json(self) -> dict[str, Any]:
+        """As sweep.json holds it."""
+        return {
+            key: {"low": d.low, "high": d.high, "log": d.log} if isinstance(d, Range) else d
+            for key, d in self.search.items()
+        }
 
     def probes(self) -> Iterator[tuple[str, Changes]]:
         """What must be sound before a trial starts: each variant, and each extreme of a search."""
@@ -64,7 +71,8 @@ def distribution(key: str, given: Any) -> Range | list[Any]:
     try:
         span = Range(**given)
         # YAML reads 1e-4 as text. Whole numbers are drawn only for keys that take nothing else.
-        kind = int if type(flatten(Config())[key]) is int else float
+        whole = type(flatten(Config()).get(key)) is int or key == "train.steps"
+        kind = int if whole else float
         span = Range(kind(span.low), kind(span.high), span.log is True)
         if span.low < span.high and (span.low > 0 or not span.log):
             return span
@@ -129,7 +137,7 @@ def load_sweep(
         raise UserError(f"A sweep cannot vary {shared[0]}. For seeds there is `--seeds`.")
 
     sweep = Sweep(
-        load_config(*configs, overrides=flatten(file.get("base", {})) | overrides),
+        load_config(*configs, file.get("base", {}), overrides),
         variants,
         {key: distribution(key, given) for key, given in search.items()},
         file.get("trials", 30),

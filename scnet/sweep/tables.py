@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from tabulate import tabulate
+
 Row = dict[str, Any]
 
 TITLES = {"rank1": "Rank-1", "map": "mAP"}
@@ -46,20 +48,22 @@ def cells(rows: list[Row]) -> list[list[str]]:
     return [[*plain, *scores.values()], *body]
 
 
+def formatted(table: list[list[str]], style: str) -> str:
+    header, *body = table
+    aligned = "left", *["right"] * (len(header) - 1)
+    return tabulate(body, header, style, disable_numparse=True, colalign=aligned) + "\n"
+
+
 def markdown(rows: list[Row]) -> str:
-    header, *body = (
-        [re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", c) for c in line] for line in cells(rows)
+    special = re.compile(r"([\\`*_\[\]<>|&~$])")
+    return formatted(
+        [[special.sub(r"\\\1", cell) for cell in line] for line in cells(rows)], "pipe"
     )
-    rule = ["---", *["---:"] * (len(header) - 1)]
-    return "".join(f"| {' | '.join(line)} |\n" for line in (header, rule, *body))
 
 
 def latex(rows: list[Row]) -> str:
-    table = cells(rows)
-    header, *body = (
-        " & ".join(c.translate(str.maketrans(LATEX)) for c in line) + r" \\" for line in table
-    )
-    opening = rf"\begin{{tabular}}{{l{'r' * (len(table[0]) - 1)}}}"
-    return "\n".join(
-        [opening, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", ""]
+    """tabulate's own escaping misses `[`, `*` and `|`, which change a row's meaning."""
+    escapes = str.maketrans(LATEX)
+    return formatted(
+        [[cell.translate(escapes) for cell in line] for line in cells(rows)], "latex_raw"
     )

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Literal
 
 from scnet.config import Config
+from scnet.distributed.launch import Placement
 from scnet.errors import StoppedError, first_line
-from scnet.files import write_text
-from scnet.history import Watcher
+from scnet.storage.files import write_text
+from scnet.storage.history import Watcher
 from scnet.training import Metrics, train_rank
-from scnet.training.launch import Placement
 
 OUTCOME, LOG = "outcome.json", "log.txt"
 

@@ -39,18 +39,16 @@ set_model(Served())
 
 def write_bundle(model: Model, scratch: Path, metadata: dict[str, Any], files: list[Path]) -> Path:
     """Returns the folder, which lies in `scratch`. `files` go along as they are."""
-    sources = sorted(Path(runtime.__file__).parent.glob("*.py"))
+    home = Path(runtime.__file__).parent
     # Named for its contents, so that models of different releases can share one process.
-    digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+    digest = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(home.rglob("*.py"))))).hexdigest()
     package = f"scnet_runtime_{digest[:12]}"
-    (scratch / package).mkdir()
-    for source in sources:
-        shutil.copy(source, scratch / package)
+    shutil.copytree(home, scratch / package, ignore=shutil.ignore_patterns("__pycache__"))
     (scratch / "entry.py").write_text(ENTRY.format(package=package))
-    model.raw_stream().save(scratch / FILE_NAME)
+    model.encoder_only().save(scratch / FILE_NAME)
 
     Image.new("RGB", model.size[::-1], "grey").save(example := io.BytesIO(), "PNG")
-    embeddings = TensorSpec(np.dtype(np.float32), (-1, model.network.embedding_size))
+    embeddings = TensorSpec(np.dtype(np.float32), (-1, model.encoder.length))
     before = list(sys.path)
     sys.path.append(str(scratch))  # MLflow runs the entry before it has copied the code
     try:

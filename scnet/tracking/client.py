@@ -11,7 +11,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from scnet.errors import UserError
-from scnet.redaction import public_uri
+from scnet.runtime.redaction import public_uri
 from scnet.tracking.uri import describe, resolve_uri, sqlite_file, sqlite_uri
 
 TIMEOUT, TRANSFER_SECONDS = "MLFLOW_HTTP_REQUEST_TIMEOUT", 3600

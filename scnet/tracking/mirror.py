@@ -7,7 +7,7 @@ from mlflow.entities import Metric, Param, Run, RunTag
 from scnet.config import Config, flatten
 from scnet.config.sources import public_config
 from scnet.console import say
-from scnet.history import History
+from scnet.storage.history import History
 from scnet.tracking.client import connect, experiment_id, transferring
 from scnet.tracking.ownership import new_job, owns
 from scnet.version import __version__

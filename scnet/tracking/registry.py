@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import mlflow.artifacts
@@ -13,7 +14,7 @@ from mlflow.exceptions import MlflowException
 
 from scnet.config import flatten
 from scnet.errors import ScnetError, UserError
-from scnet.evaluation.ranking import deciding_setting
+from scnet.evaluation.ranking import deciding_settings
 from scnet.model.saved import FILE_NAME, Model, load_model
 from scnet.tracking.bundle import write_bundle
 from scnet.tracking.client import reading, transferring
@@ -27,16 +28,16 @@ def register(client: MlflowClient, run_id: str, name: str, files: list[Path]) ->
     """`files` are a finished run's config, scores and model. One model gets one version."""
     config_file, metrics_file, model_file = files
     model, metrics = load_model(model_file), json.loads(metrics_file.read_bytes())
-    identity = model.identity()
+    digest = model.digest()
     for known in client.search_model_versions(f"run_id = '{run_id}'"):
-        if (known.name, known.tags.get("scnet.model")) == (name, identity):
+        if (known.name, known.tags.get("scnet.model")) == (name, digest):
             return known
 
-    facts = {"scnet.model": identity, "data.fingerprint": model.fingerprint}
+    facts = {"scnet.model": digest, "data.fingerprint": model.fingerprint}
     if "val" in metrics:
         facts |= {
             "val.fingerprint": str(model.validation),
-            "val.setting": deciding_setting(metrics["val"]),
+            "val.setting": "+".join(deciding_settings(metrics["val"])),
         }
     tags = facts | {key: str(value) for key, value in flatten(metrics).items()}
     experiment = client.get_run(run_id).info.experiment_id
@@ -95,18 +96,27 @@ def fetch(uri: str, tracking_uri: str) -> Model:
         return load_model(file)
 
 
+def validation_map(version: ModelVersion) -> float | None:
+    if "val.setting" not in version.tags:
+        return None
+    settings = version.tags["val.setting"].split("+")
+    return fmean(float(version.tags[f"val.{setting}.map"]) for setting in settings)
+
+
+def described(version: ModelVersion) -> str:
+    if (score := validation_map(version)) is None:
+        return f"version {version.version} (no validation score)"
+    return f"version {version.version} (validation {version.tags['val.setting']} mAP {score:.2%})"
+
+
 def objection(candidate: ModelVersion, holder: ModelVersion) -> str | None:
     """Why the candidate may not take the holder's place, if there is a reason."""
-    for version in candidate, holder:
-        if "val.fingerprint" not in version.tags:
-            return f"version {version.version} has no validation score to go by (see data.holdout)"
+    new, old = validation_map(candidate), validation_map(holder)
+    if new is None or old is None:
+        return "there is no validation score to go by (see data.holdout)"
     if candidate.tags["val.fingerprint"] != holder.tags["val.fingerprint"]:
         return "the two were validated on different data"
-    setting = holder.tags["val.setting"]
-    new, old = (float(version.tags[f"val.{setting}.map"]) for version in (candidate, holder))
-    return (
-        None if new > old else f"its validation {setting} mAP of {new:.2%} does not beat {old:.2%}"
-    )
+    return None if new > old else "it does not beat that score"
 
 
 def promote(
@@ -118,15 +128,13 @@ def promote(
         name, number = candidate.name, candidate.version
         held = client.get_registered_model(name).aliases.get(alias)
         if str(held) == str(number):
-            return f"models:/{name}@{alias} is version {number} already"
-        if (
-            held
-            and not force
-            and (why := objection(candidate, client.get_model_version(name, held)))
-        ):
+            return f"models:/{name}@{alias} is {described(candidate)} already"
+        holder = client.get_model_version(name, held) if held else None
+        if holder and not force and (why := objection(candidate, holder)):
             raise ScnetError(
-                f"Version {number} does not take `{alias}` from version {held}: {why}. "
-                "`--force` moves it all the same."
+                f"`{alias}` stays with {described(holder)}, and does not go to "
+                f"{described(candidate)}: {why}. `--force` moves it all the same."
             )
         client.set_registered_model_alias(name, alias, number)
-    return f"models:/{name}@{alias} is now version {number}" + (f", and was {held}" if held else "")
+    before = f", and was {described(holder)}" if holder else ""
+    return f"models:/{name}@{alias} is now {described(candidate)}{before}"

@@ -8,8 +8,8 @@ from threading import Event, Thread
 from scnet.config import Config
 from scnet.console import say, warn
 from scnet.errors import ScnetError, StoppedError, UserError
-from scnet.history import History
-from scnet.redaction import public_uri
+from scnet.runtime.redaction import public_uri
+from scnet.storage.history import History
 from scnet.tracking.uri import describe
 
 SEND_EVERY = 10

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from urllib.parse import unquote
 
-from scnet.redaction import redacted
+from scnet.runtime.redaction import redacted
 
 SQLITE = "sqlite:///"
 SETTINGS = ("MLFLOW_", "DATABRICKS_", "AWS_", "AZURE_STORAGE_", "GOOGLE_APPLICATION_CREDENTIALS")

@@ -6,12 +6,11 @@ from functools import partial
 from math import gcd
 from pathlib import Path
 
-from scnet.config import Config
-from scnet.config.rules import check
+from scnet.config import Config, flatten, load_config
+from scnet.distributed.launch import Placement, Result, on_local_ranks
+from scnet.distributed.signals import StopRequest, handling
 from scnet.errors import StoppedError, UserError
-from scnet.history import Watcher
-from scnet.training.launch import Placement, Result, on_local_ranks
-from scnet.training.signals import StopRequest, handling
+from scnet.storage.history import Watcher
 
 Metrics = dict[str, dict[str, dict[str, float]]]
 """Scores under `test` and `val`, as in metrics.json."""
@@ -26,7 +25,7 @@ def on_ranks(work: Callable[[Placement], Result], config: Config, nproc: int) ->
     if nproc < 1:
         raise UserError(f"`--nproc` is {nproc}, but must be 1 or more.")
     placement = Placement.from_launcher()
-    check_divides(check(config), max(nproc, placement.size))
+    check_divides(load_config(flatten(config)), max(nproc, placement.size))
     return on_local_ranks(nproc, work) if nproc > 1 else work(placement)
 
 
@@ -36,19 +35,24 @@ def train_rank(
     stop = StopRequest()
     with handling(stop, signal.SIGTERM, signal.SIGUSR1):
         # Only now is torch imported, which a process that just starts ranks never needs.
-        from scnet.training.cluster import join
+        from scnet.distributed.process_group import join
         from scnet.training.run import Run
 
         if stop.made and placement.size > 1:  # the others may be gone, and would be waited for
             raise StoppedError("Stopped before the ranks met. The same command resumes.")
         with join(config.train, placement) as ranks:
-            return Run(config, out, ranks).carry_out(stop, watch)
+            return Run(config, out, ranks).run(stop, watch)
 
 
 def check_divides(config: Config, ranks: int) -> None:
     batch = config.batch
-    if batch.size % ranks == 0:
+    if batch.size % (ranks * config.train.accumulate) == 0:
         return
+    if batch.size % ranks == 0:
+        raise UserError(
+            f"{config.train.accumulate} micro-batches of a batch of {batch.size} do not divide "
+            f"among {ranks} ranks. Lower train.accumulate."
+        )
     stride = ranks // gcd(ranks, batch.instances)
     below = batch.identities // stride * stride
     fitting = " or ".join(str(count) for count in (below, below + stride) if count >= 2)

@@ -5,19 +5,22 @@ half of their norm. So the tolerance is measured, by taking the eager step a sec
 weight moved by one rounding error.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from math import isfinite
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from scnet.data.loader import Batch
+from scnet.data.loading.batch import Batch
+from scnet.distributed.ranks import Ranks
 from scnet.errors import first_line
-from scnet.ranks import Ranks
-from scnet.training.engine import Engine, preserving
+from scnet.model.backbone import set_checkpointing
+from scnet.training.averaging import preserving
+from scnet.training.engine import Engine
 
 NOISE_FACTOR = 3
 """A difference passes up to this many times the one that rounding makes, plus a share below."""
@@ -69,7 +72,7 @@ def differences(found: Outcome, expected: Outcome) -> dict[str, tuple[float, flo
 
 @contextmanager
 def rounded_differently(engine: Engine) -> Iterator[None]:
-    dtype = engine.module.dtype
+    dtype = engine.method.dtype
     if dtype == torch.float32:  # a GPU's fp32 convolutions are TF32, which has fp16's mantissa
         dtype = torch.float16 if engine.device.type == "cuda" else dtype
     error = torch.finfo(dtype).eps / 2
@@ -82,12 +85,9 @@ def rounded_differently(engine: Engine) -> Iterator[None]:
 @contextmanager
 def checkpointed(engine: Engine) -> Iterator[None]:
     """Eager steps keep more activations than compiled ones. With checkpointing they keep fewer."""
-    backbone = engine.network.backbone
-    with suppress(AssertionError, AttributeError):  # timm's ways of saying that it has none
-        backbone.set_grad_checkpointing(True)
+    set_checkpointing(engine.method.backbone, True)
     yield
-    with suppress(AssertionError, AttributeError):
-        backbone.set_grad_checkpointing(engine.recomputes)
+    set_checkpointing(engine.method.backbone, engine.config.model.checkpointing)
 
 
 def toolchain_failure(device: torch.device) -> str | None:
@@ -104,17 +104,22 @@ def compile_failure(error: Exception) -> str:
         return "compiling needs Python.h, from the package python3-dev"
     if "C++ compiler" in cause or "C compiler" in cause:
         return "compiling needs a C and C++ compiler, such as g++"
-    return f"the step does not compile ({first_line(getattr(error, 'inner_exception', error))})"
+    places = re.findall(r'File "(.+)", line (\d+)', cause.partition("from user code")[2])
+    ours = [place for place in places if "site-packages" not in place[0]] or places
+    where = " at {}, line {}".format(*ours[-1]) if ours else ""
+    return (
+        f"the step does not compile{where} ({first_line(getattr(error, 'inner_exception', error))})"
+    )
 
 
 def compile_and_check(engine: Engine, batch: Batch, ranks: Ranks) -> str | None:
     """Leaves the engine compiled, or else eager and says why. No weight or statistic changes."""
-    gpu = engine.device.type == "cuda"
+    gpu, batch = engine.device.type == "cuda", batch.chunk(engine.config.train.accumulate)[0]
     # A rank that could not compile would leave the others waiting inside the step's collectives.
-    if ranks.size > 1 and (failure := ranks.first(toolchain_failure(engine.device))):
+    if ranks.size > 1 and (failure := ranks.first_message(toolchain_failure(engine.device))):
         return failure
 
-    with preserving(engine.module.buffers()), torch.random.fork_rng([engine.device] * gpu):
+    with preserving(engine.method.buffers()), torch.random.fork_rng([engine.device] * gpu):
         with checkpointed(engine):
             expected = run_step(engine, batch)
             with rounded_differently(engine):
@@ -129,7 +134,7 @@ def compile_and_check(engine: Engine, batch: Batch, ranks: Ranks) -> str | None:
         except Exception as error:  # Dynamo, Inductor and Triton share no base class
             failure = compile_failure(error)
 
-    if failure := ranks.first(failure):
+    if failure := ranks.first_message(failure):
         engine.uncompile()
     return failure
 

@@ -5,20 +5,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from scnet.console import warn
 from scnet.errors import ScnetError, UserError
 from scnet.evaluation.ranking import Scores
-from scnet.files import Format
-from scnet.tensors import Tensors, read_tensors, section, write_tensors
+from scnet.runtime.formats import Format
+from scnet.runtime.tensors import Tensors, read_tensors, section
+from scnet.storage.tensors import write_tensors
 
-FORMAT = Format("scnet-checkpoint", 1)
+FORMAT = Format("scnet-checkpoint", 2)
 KEPT = 2
 
 
 @dataclass(frozen=True)
 class Best:
-    """The weights that validation has liked most."""
+    """Weights with the best validation mAP."""
 
     step: int
     scores: Scores
@@ -30,6 +32,15 @@ class Checkpoint:
     step: int
     tensors: Tensors
     best: Best | None
+
+
+def upgraded(tensors: Tensors) -> Tensors:
+    """Version 1 had `adam.PARAMETER.KEY`, and one `adam.step` for all parameters."""
+    step = tensors.pop("adam.step", None)
+    for name in section(tensors, "adam.") if step is not None else ():
+        tensors[f"optimizer.{name}"] = tensors.pop(f"adam.{name}")
+        tensors[f"optimizer.{name.rpartition('.')[0]}.step"] = step  # type: ignore[assignment]
+    return tensors
 
 
 class Checkpoints:
@@ -50,7 +61,7 @@ class Checkpoints:
             try:
                 tensors, header = read_tensors(path, FORMAT)
                 best = header["best"] and Best(**header["best"], weights=section(tensors, "best."))
-                return Checkpoint(header["step"], tensors, best)
+                return Checkpoint(header["step"], upgraded(tensors), best)
             except ValueError as error:
                 self._damaged.add(path)
                 warn(f"{path} is damaged ({error}); falling back to the checkpoint before it")
@@ -76,7 +87,8 @@ class Checkpoints:
         header = {"step": step, "best": best and {"step": best.step, "scores": best.scores}}
         if best:
             tensors = tensors | {f"best.{name}": tensor for name, tensor in best.weights.items()}
-        if not all(np.isfinite(tensor.numpy()).all() for tensor in tensors.values()):
+        floats = (tensor for tensor in tensors.values() if tensor.dtype == torch.float32)
+        if not all(np.isfinite(tensor.numpy()).all() for tensor in floats):
             raise ScnetError(f"The weights are not finite at step {step}. {self.kept()}")
         path = self.folder / f"step-{step:09d}.safetensors"
         try:

@@ -19,15 +19,17 @@ from scnet.config import Config
 from scnet.console import console
 from scnet.data.figures import draw_figures
 from scnet.data.prepare import prepare
-from scnet.data.store import Store
+from scnet.data.stores import Stores
 from scnet.device import explained, pick_device
+from scnet.distributed.launch import Placement
+from scnet.distributed.process_group import join
+from scnet.distributed.ranks import Ranks
 from scnet.errors import ScnetError
-from scnet.ranks import Ranks
+from scnet.runtime.cpu import keep_freed_memory
 from scnet.runtime.cuda import first_card, gpu_problem
-from scnet.training.cluster import join
 from scnet.training.engine import Engine
-from scnet.training.launch import Placement
 from scnet.training.run import SAVE_MEMORY, Run
+from scnet.training.self_check import check_decoder, compile_step
 from scnet.version import __version__
 
 PACKAGES = ("torch", "torchvision", "triton", "timm", "pyarrow", "mlflow", "deepspeed")
@@ -69,7 +71,8 @@ def local_findings(config: Config) -> list[Finding]:
         findings.append(Finding("GPU", str(error), False))
     try:
         if config.data.store:
-            findings.append(Finding("store", f"fingerprint {Store(config.data.store).fingerprint}"))
+            fingerprint = Stores(config.data.stores).fingerprint
+            findings.append(Finding("store", f"fingerprint {fingerprint}"))
     except ScnetError as error:
         findings.append(Finding("store", str(error), False))
     return findings
@@ -77,20 +80,20 @@ def local_findings(config: Config) -> list[Finding]:
 
 def compare_ranks(mine: list[Finding], ranks: Ranks, device: torch.device) -> list[Finding]:
     """Rank 0's findings, and any other rank's that differ or are not fine."""
-    everyone = ranks.collect((socket.gethostname(), mine))
+    everyone = ranks.all_gather_object((socket.gethostname(), mine))
     report, hosts = list(everyone[0][1]), sorted({host for host, _ in everyone})
     expected = {name: text for name, text, _ in report if name in SAME_ON_ALL_RANKS}
     for rank, (host, theirs) in enumerate(everyone[1:], 1):
         for name, text, fine in theirs:
             if not fine or text != expected.get(name, text):
                 report.append(Finding(f"{name} on rank {rank} ({host})", text, False))
-    answered = int(ranks.sum(torch.ones((), device=device)))
+    answered = int(ranks.all_reduce(torch.ones((), device=device)))
     text = f"{answered} of {ranks.size} reach each other, on {', '.join(hosts)}"
     return [*report, Finding("ranks", text, answered == ranks.size)]
 
 
 def samples_per_second(run: Run, engine: Engine) -> float:
-    with closing(run.batches(0, WARM_UP_STEPS + MOST_STEPS)) as batches:
+    with closing(run.data.batches(0, WARM_UP_STEPS + MOST_STEPS)) as batches:
         for step, batch in enumerate(batches, 1 - WARM_UP_STEPS):
             losses = engine.step(batch, 0.0)
             if step == 0:
@@ -108,15 +111,15 @@ def peak_memory(run: Run) -> str:
     peaks = {"host": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit}
     if run.device.type == "cuda":
         peaks["GPU"] = torch.cuda.max_memory_reserved(run.device)
-    everyone = run.ranks.collect(peaks)
+    everyone = run.ranks.all_gather_object(peaks)
     return ", ".join(f"{max(p[at] for p in everyone) / 2**30:.1f} GiB on the {at}" for at in peaks)
 
 
 def trial_run(run: Run) -> Iterator[Finding]:
     """The checks that a run makes of itself, and then a few timed steps. Nothing is written."""
-    failure = run.check_decoder()
-    nvjpeg = run.loader.decoder == "dali" and run.device.type == "cuda"
-    decodes = f"{run.loader.decoder} decodes {'with nvJPEG' if nvjpeg else 'on the CPU'}"
+    failure = check_decoder(run.data)
+    nvjpeg = run.data.loader.decoder == "dali" and run.device.type == "cuda"
+    decodes = f"{run.data.loader.decoder} decodes {'with nvJPEG' if nvjpeg else 'on the CPU'}"
     yield Finding("decoder", failure or decodes, not failure)
 
     engine, config = run.build_engine(), run.config
@@ -124,9 +127,9 @@ def trial_run(run: Run) -> Iterator[Finding]:
         "training",
         f"{config.model.backbone}, {config.data.height}x{config.data.width}, batch "
         f"{config.batch.identities} x {config.batch.instances}, "
-        f"{str(engine.module.dtype).removeprefix('torch.')}, {config.train.engine}",
+        f"{str(engine.method.dtype).removeprefix('torch.')}, {config.train.engine}",
     )
-    failure = run.compile(engine)
+    failure = compile_step(engine, run.data)
     step = "compiled, and agrees with the eager one" if engine.compiled else "eager"
     yield Finding("step", failure or step, not failure)
     yield Finding("speed", f"{samples_per_second(run, engine):,.1f} samples/s")
@@ -153,7 +156,7 @@ def examine(config: Config, own_data: bool, placement: Placement) -> list[Findin
         if not (own_data and config.data.store):
             config = with_drawn_store(config, Path(scratch))
         try:
-            with explained("Training", SAVE_MEMORY):
+            with explained("Training", SAVE_MEMORY), keep_freed_memory(all_of_it=True):
                 findings.extend(trial_run(Run(config, Path(scratch, "run"), ranks)))
         except ScnetError as error:
             if ranks.size > 1 and not error.on_all_ranks:

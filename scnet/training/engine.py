@@ -1,145 +1,130 @@
-"""One optimiser step on the tuned path, for one rank or under DDP."""
+"""One optimiser step of any method, on one rank or under DDP."""
 
 import os
 import warnings
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
-from typing import Any
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from scnet.config import Config, OptimizerConfig
-from scnet.data.loader import Batch
-from scnet.model.objective import Objective
-from scnet.runtime.hardware import keep_freed_memory
-from scnet.tensors import Tensors, section
+from scnet.config import Config
+from scnet.data.loading.batch import Batch
+from scnet.methods.base import Method
+from scnet.runtime.tensors import Tensors, section
+from scnet.training.averaging import WeightAverage, preserving
+from scnet.training.optimizer import OptimizerState, create_optimizer, parameter_groups
 
-MOMENTS = ("exp_avg", "exp_avg_sq")
 
-
-def tune_backends(device: torch.device, deterministic: bool) -> None:
-    if device.type == "cpu":
-        keep_freed_memory(all_of_it=True)
-        return
+def tune_cuda(deterministic: bool) -> None:
     if deterministic:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     torch.use_deterministic_algorithms(deterministic)
     torch.backends.cudnn.benchmark = not deterministic
 
 
-@contextmanager
-def preserving(tensors: Iterable[Tensor], where: str | None = None) -> Iterator[None]:
-    """Puts the tensors' values back after the block. `where` is the device for the copies."""
-    pairs = [(t, t.detach().to(where or t.device, copy=True)) for t in tensors]
-    try:
-        yield
-    finally:
-        for tensor, values in pairs:
-            tensor.detach().copy_(values)
-
-
-def parameter_groups(
-    parameters: dict[str, nn.Parameter], recipe: OptimizerConfig
-) -> list[dict[str, Any]]:
-    """As few as there can be: each costs a kernel launch."""
-    groups = defaultdict(list)
-    for name, parameter in parameters.items():
-        share = recipe.backbone_share if name.startswith("backbone.") else 1.0
-        # Decay alone would drive CAL's classifier to 0 before it starts to learn.
-        groups[share, 0.0 if name.startswith("outfits.") else recipe.weight_decay].append(parameter)
-    return [
-        {"params": p, "share": share, "weight_decay": decay} for (share, decay), p in groups.items()
-    ]
-
-
 class Engine:
     """Its state has the same names and shapes on any engine and any number of ranks."""
 
-    def __init__(self, objective: Objective, config: Config, device: torch.device) -> None:
-        tune_backends(device, config.train.deterministic)
-        self.network = objective.to(device).train().network
-        self.parameters = {n: p for n, p in self.network.named_parameters() if p.requires_grad}
-        self.optimizer = torch.optim.Adam(
-            parameter_groups(self.parameters, config.optimizer), fused=True
+    def __init__(self, method: Method, config: Config, device: torch.device) -> None:
+        if device.type == "cuda":
+            tune_cuda(config.train.deterministic)
+        self.method, self.config, self.device, self.compiled = (
+            method.to(device),
+            config,
+            device,
+            False,
         )
-        self.scaler = torch.amp.GradScaler(device.type, enabled=objective.dtype == torch.float16)
-        self.module, self.device, self.compiled = objective, device, False
-        self.recomputes = config.model.checkpointing
-        self.objective = self.distribute(objective, config)
+        self.parameters = {n: p for n, p in method.named_parameters() if p.requires_grad}
+        self.optimizer = create_optimizer(
+            parameter_groups(method, self.parameters, config), config.optimizer
+        )
+        self.optimizer_state = OptimizerState(self.optimizer, self.parameters)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=method.dtype == torch.float16)
+        self.wrapped = self.distribute()
+        self.average = WeightAverage(method, config.optimizer.average)
+
+    def distribute(self) -> nn.Module:
+        if self.method.ranks.size == 1:
+            return self.method
+        # torch 2.11 lacks the new name of `broadcast_buffers`.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            return DistributedDataParallel(
+                self.method,
+                broadcast_buffers=False,
+                gradient_as_bucket_view=True,
+                find_unused_parameters=bool(self.config.own_code),
+            )
 
     def compile(self) -> None:
         """Compiles `forward`, and not the hooks that an engine puts around it."""
         torch.compiler.reset()  # or a process that trains many models would hit the limit
-        mode = "reduce-overhead" if self.device.type == "cuda" else None
-        vars(self.module)["forward"] = torch.compile(
-            self.module.forward, fullgraph=True, dynamic=False, mode=mode
+        # Replaying a CUDA graph would overwrite the gradients of the micro-batch before.
+        graphs = self.device.type == "cuda" and self.config.train.accumulate == 1
+        vars(self.method)["forward"] = torch.compile(
+            self.method.forward,
+            fullgraph=True,
+            dynamic=False,
+            mode="reduce-overhead" if graphs else None,
         )
         self.compiled = True
 
     def uncompile(self) -> None:
-        vars(self.module).pop("forward", None)
+        vars(self.method).pop("forward", None)
         torch.compiler.reset()  # frees the CUDA graphs' memory
         self.compiled = False
-
-    def distribute(self, objective: Objective, config: Config) -> nn.Module:
-        if objective.ranks.size == 1:
-            return objective
-        # torch 2.11 lacks the new name of `broadcast_buffers`.
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):
-            return DistributedDataParallel(
-                objective, broadcast_buffers=False, gradient_as_bucket_view=True
-            )
 
     def step(self, batch: Batch, rate: float) -> dict[str, Tensor]:
         """Updates the weights and returns this rank's losses, which stay on the device."""
         for group in self.optimizer.param_groups:
-            group["lr"] = rate * group["share"]
+            group["lr"] = rate * group["lr_scale"]
         if self.compiled:
             torch.compiler.cudagraph_mark_step_begin()
-        losses = self.objective(*batch)
         # An eager backward pass that computes activations again also updates BatchNorm again.
-        with preserving(self.module.buffers() if self.recomputes and not self.compiled else ()):
-            self.descend(losses["total"])
-        return losses
+        recomputes = self.config.model.checkpointing and not self.compiled
+        micro_batches, found = batch.chunk(self.config.train.accumulate), []
+        for micro_batch in micro_batches:
+            is_last = micro_batch is micro_batches[-1]
+            with nullcontext() if is_last else self.no_sync():
+                found.append(self.wrapped(micro_batch))
+                with preserving(self.method.buffers() if recomputes else ()):
+                    self.backward_and_step(found[-1]["total"], is_last)
+        self.average.update()
+        if len(found) == 1:
+            return found[0]
+        return {name: torch.stack([each[name] for each in found]).mean() for name in found[0]}
+
+    def no_sync(self) -> AbstractContextManager[object]:
+        return getattr(self.wrapped, "no_sync", nullcontext)()
+
+    def backward_and_step(self, loss: Tensor, is_last: bool) -> None:
+        """Adds a micro-batch's gradients and, after the last one, updates the weights."""
+        self.scaler.scale(loss / self.config.train.accumulate).backward()
+        if is_last:
+            self.scaler.step(self.optimizer)
+            self.scaler.update()
+            self.optimizer.zero_grad()
 
     def local_losses(self, batch: Batch) -> dict[str, Tensor]:
-        """The step's forward pass, for gradients that are neither exchanged nor applied."""
-        with getattr(self.objective, "no_sync", nullcontext)():
-            return self.objective(*batch)
-
-    def descend(self, loss: Tensor) -> None:
-        self.scaler.scale(loss).backward()
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        self.optimizer.zero_grad()
-
-    def moment(self, parameter: nn.Parameter, key: str) -> Tensor:
-        return self.optimizer.state[parameter][key]
-
-    def assign(self, parameter: nn.Parameter, value: Tensor, moments: Tensors) -> None:
-        for key, moment in moments.items():
-            self.moment(parameter, key).copy_(moment)
+        """A forward pass, for gradients that are neither exchanged nor applied."""
+        with self.no_sync():
+            return self.wrapped(batch)
 
     def state(self) -> Iterator[tuple[str, Tensor]]:
         """The tensors themselves, not copies. Every rank must go through all of them."""
-        yield from self.network.state_dict(prefix="model.").items()
-        yield "adam.step", next(iter(self.optimizer.state.values()))["step"]
-        for name, parameter in self.parameters.items():
-            yield from ((f"adam.{name}.{key}", self.moment(parameter, key)) for key in MOMENTS)
+        yield from self.method.state_dict(prefix="model.").items()
+        yield from ((f"optimizer.{name}", value) for name, value in self.optimizer_state.items())
+        yield from ((f"average.{name}", value) for name, value in self.average.state().items())
         yield from ((f"scaler.{k}", torch.tensor(v)) for k, v in self.scaler.state_dict().items())
 
     def load(self, state: Tensors, any_batch: Batch) -> None:
-        # A first step differs from the later ones: Adam makes its moments in it, and DDP chooses
-        # the order in which it adds gradients. So one is taken, and then overwritten.
+        # A first step differs from the later ones: the optimiser makes its state in it, and DDP
+        # chooses the order in which it adds gradients. So one is taken, and then overwritten.
         self.step(any_batch, 0.0)
-        self.network.load_state_dict(section(state, "model."))
-        for name, parameter in self.parameters.items():
-            moments = {key: state[f"adam.{name}.{key}"] for key in MOMENTS}
-            self.assign(parameter, state[f"model.{name}"], moments)
-        for counters in self.optimizer.state.values():
-            counters["step"].copy_(state["adam.step"])
+        self.method.load_state_dict(section(state, "model."))
+        self.optimizer_state.load(section(state, "optimizer."))
+        for name, value in self.average.state().items():
+            value.copy_(state[f"average.{name}"])
         if scaler := section(state, "scaler."):
             self.scaler.load_state_dict({key: value.item() for key, value in scaler.items()})

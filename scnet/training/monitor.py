@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from scnet.console import console, say
-from scnet.data.loader import Batch
-from scnet.history import Recorder
-from scnet.ranks import Ranks
+from scnet.data.loading.batch import Batch
+from scnet.distributed.ranks import Ranks
+from scnet.storage.history import Recorder
 from scnet.training.schedule import Schedule
 
 LINE_EVERY = 15
@@ -45,7 +45,10 @@ class Monitor:
 
     def log(self, step: int) -> int | None:
         """Logs the means since the last reading, or returns the first step with no finite loss."""
-        losses, self._losses = self.ranks.sum(torch.stack(self._losses)).cpu() / self.ranks.size, []
+        losses, self._losses = (
+            self.ranks.all_reduce(torch.stack(self._losses)).cpu() / self.ranks.size,
+            [],
+        )
         now = perf_counter()
         elapsed = now - self._began
         if not (finite := losses.isfinite().all(1)).all():

@@ -15,8 +15,12 @@ class Schedule:
     steps_per_epoch: int
 
     @property
+    def epochs(self) -> int:
+        return self.config.epochs(self.steps_per_epoch)
+
+    @property
     def length(self) -> int:
-        return self.config.train.epochs * self.steps_per_epoch
+        return self.epochs * self.steps_per_epoch
 
     @property
     def last_step(self) -> int:
@@ -28,7 +32,7 @@ class Schedule:
         warmth = min(1.0, epoch / recipe.warmup) if recipe.warmup else 1.0
         if recipe.schedule == "cosine" and epoch > recipe.warmup:
             angle = pi * (epoch - recipe.warmup) / (recipe.span - recipe.warmup)
-            return recipe.lr * (1 + cos(angle)) / 2
+            return recipe.lr * (recipe.floor + (1 - recipe.floor) * (1 + cos(angle)) / 2)
         decays = sum(epoch >= m for m in recipe.milestones) if recipe.schedule == "steps" else 0
         return recipe.lr * (WARMUP_START + (1 - WARMUP_START) * warmth) * DECAY**decays
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from scnet.data.loader import Loader
-from scnet.data.plan import Order
+from scnet.data.loading.batch import BatchSpec
+from scnet.data.loading.loader import Loader
 from scnet.data.prepare import prepare
 from scnet.runtime.images import BadFileError, storable
 
@@ -35,7 +35,7 @@ def assert_decoded_as_pillow_sees_them(paths, tmp_path):
         size = expected.shape[:2]
         for decoder in "dali", "torchvision":
             loader = Loader(store, size, False, torch.device("cpu"), decoder, 1)
-            (batch,) = loader.batches([Order.plain(np.array([row]), size)])
+            (batch,) = loader.batches([BatchSpec.plain(np.array([row]), size)])
             assert np.abs(batch.images[0].numpy() - expected.astype(int)).max() <= 1, (
                 path,
                 decoder,

@@ -4,10 +4,11 @@ import pyarrow as pa
 import pytest
 import torch
 
-from scnet.data.assign import draw_test_people
 from scnet.data.prepare import prepare
+from scnet.data.prepare.assign import draw_test_people
 from scnet.data.protocol import codes
 from scnet.data.splits import make_splits, retrieval
+from scnet.data.stores import Stores
 from scnet.data.summary import summarise
 from scnet.errors import UserError
 from scnet.evaluation.ranking import score
@@ -54,7 +55,7 @@ def test_prcc_under_its_true_names(lay, true_names, tmp_path, capsys):
     }
     draws = [
         tuple(c.gallery)
-        for c in test.contests()
+        for c in test.ranking_groups()
         if c.settings[0].name == "cloth_changing_single_shot"
     ]
     assert len(set(draws)) == 10 and {len(draw) for draw in draws} == {71}
@@ -87,10 +88,10 @@ def test_deepchange_scores_by_tracklet_and_has_its_own_validation(
     store = prepare(root, tmp_path / "store")
     assert counts(store)["train"] == (342, 4728) and settings(store) == {"general": (1, 1)}
     assert store.split("train").to_pylist()[0]["outfit"] == "20201015"
-    assert len(make_splits(store, 0).val.query) == 2
+    assert len(make_splits(Stores([store.path]), 0).val[""].query) == 2
     assert "train: 4,728 images, published 75,083" in capsys.readouterr().err
     with pytest.raises(UserError, match="validation set of its own"):
-        make_splits(store, 0.1)
+        make_splits(Stores([store.path]), 0.1)
 
 
 def test_deepchange_lists_and_folders_must_agree(lay, tmp_path):

@@ -3,18 +3,19 @@ import pytest
 import torch
 from PIL import Image
 
-from scnet.data.loader import Loader
-from scnet.data.plan import Order, Plan
+from scnet.data.labels import CLOTHING
+from scnet.data.loading.batch import BatchSpec
+from scnet.data.loading.loader import Loader
+from scnet.data.loading.sampler import PKSampler
 from scnet.data.prepare import prepare
-from scnet.labels import CLOTHING
-from scnet.model.inputs import Inputs
+from tests.builders import method_for
 
 CPU = torch.device("cpu")
 DECODERS = ["dali", "torchvision"]
 
 
 def decoded(store, config, decoder, device=CPU, steps=20):
-    plan, size = Plan(store.split("train"), config), (config.data.height, config.data.width)
+    plan, size = PKSampler(store.split("train"), config), (config.data.height, config.data.width)
     batches = list(
         Loader(store, size, True, device, decoder).batches(plan[s] for s in range(steps))
     )
@@ -49,7 +50,7 @@ def test_nvjpeg_agrees_with_dali_on_the_cpu(store, tiny, decoder):
 def test_evaluation_sees_what_pillow_would(store, figures, decoder):
     rows = np.arange(5)
     (batch,) = Loader(store, (64, 32), False, CPU, decoder, like_pillow=True).batches(
-        [Order.plain(rows, (64, 32))]
+        [BatchSpec.plain(rows, (64, 32))]
     )
     for image, path in zip(batch.images, store.index["path"].to_pylist(), strict=False):
         expected = Image.open(figures.parent / path).resize((32, 64), Image.Resampling.BILINEAR)
@@ -72,5 +73,5 @@ def test_image_black_image_and_mask_stay_aligned_in_every_epoch(figures, tiny, t
     images, masks, _, _ = decoded(store, config, decoder, steps=8)  # four epochs
     assert (images[..., 0] // 20 == masks).float().mean((1, 2)).min() > 0.95
     assert set(masks.unique().tolist()) <= set(np.unique(labels).tolist())
-    black = Inputs((0, 0, 0), (1, 1, 1)).black(images, masks)
+    black = method_for().inputs.black(images, masks)
     assert torch.equal(black[..., 0] == 0, torch.isin(masks, torch.tensor(list(CLOTHING))))

@@ -2,9 +2,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from scnet.data.layouts import manifest
-from scnet.data.layouts.records import Record
 from scnet.data.prepare import prepare
+from scnet.data.prepare.layouts import manifest
+from scnet.data.prepare.layouts.records import Record
 from scnet.errors import UserError
 
 CLEAN = """path,identity,camera,split

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from scnet.data.masks import SCHEMES, read_indices, storable_mask
+from scnet.data.labels import Label
 from scnet.data.prepare import prepare
-from scnet.data.scheme_check import choose_scheme
+from scnet.data.prepare.masks import SCHEMES, read_indices, storable_mask
+from scnet.data.prepare.scheme_check import choose_scheme
 from scnet.errors import UserError
-from scnet.labels import Label
 from scnet.runtime.images import BadFileError
 
 LABELS = np.arange(12, dtype=np.uint8).reshape(3, 4)

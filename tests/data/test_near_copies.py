@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageEnhance
 
 from scnet.data import near_copies
-from scnet.data.near_copies import HEIGHT, WIDTH, find_runs, thumbnail
 from scnet.data.prepare import prepare
+from scnet.data.prepare.near_copies import HEIGHT, WIDTH, find_runs, thumbnail
 from scnet.data.protocol import Protocol, Retrieval
 from scnet.errors import UserError
 
@@ -80,7 +80,7 @@ def lay_tracks(root, scenes):
 def test_a_copy_of_the_query_is_no_match(tmp_path):
     store = prepare(lay_tracks(tmp_path / "set", 2), tmp_path / "store", test_share=1)
     test = Retrieval(store.split("query"), store.split("gallery"), store.protocol)
-    (block,) = test.candidates(next(test.contests()), 100)
+    (block,) = test.candidates(next(test.ranking_groups()), 100)
     names = np.array([path[3:] for path in test.gallery["path"].to_pylist()])
     assert set(names[block.columns[block.matches["general"]]]) == {"1.jpg", "copy-1.png"}
     with pytest.raises(UserError, match=r"--test-share 0.*same tracklet"):

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from scnet.data.ingest import Reader
-from scnet.data.layouts.records import Record
-from scnet.data.masks import SCHEMES
-from scnet.data.parsing import parse
-from scnet.data.parsing.names import table_by_name
+from scnet.data.labels import Label
+from scnet.data.prepare.ingest import Reader
+from scnet.data.prepare.layouts.records import Record
+from scnet.data.prepare.masks import SCHEMES
+from scnet.data.prepare.parsing import parse
+from scnet.data.prepare.parsing.names import table_by_name
 from scnet.data.store import Store
 from scnet.errors import UserError
-from scnet.labels import Label
 from tests.schp import schp_graph
 
 LIP = (

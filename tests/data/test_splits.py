@@ -1,6 +1,7 @@
 import pyarrow as pa
 
 from scnet.data.splits import draw_queries, make_splits
+from scnet.data.stores import Stores
 
 
 def people(table):
@@ -8,11 +9,11 @@ def people(table):
 
 
 def test_holdout_keeps_whole_identities_out_of_training(store):
-    splits = make_splits(store, 0.25)
-    held = people(splits.val.query)
+    splits = make_splits(Stores([store.path]), 0.25)
+    held = people(splits.val[""].query)
     assert len(held) == 3 and not held & people(splits.train)
-    assert len(splits.train) + len(splits.val.query) + len(splits.val.gallery) == 72
-    assert make_splits(store, 0).val is None
+    assert len(splits.train) + len(splits.val[""].query) + len(splits.val[""].gallery) == 72
+    assert make_splits(Stores([store.path]), 0).val == {}
 
 
 def test_one_image_of_each_identity_camera_and_outfit_is_a_query():

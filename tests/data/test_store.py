@@ -11,7 +11,7 @@ from scnet.errors import UserError
 
 def test_jpegs_are_stored_byte_for_byte_across_shards(figures, store, tmp_path, monkeypatch):
     monkeypatch.setattr(store_module, "SHARD_BYTES", 1)
-    monkeypatch.setattr("scnet.data.ingest.CHUNK_IMAGES", 25)
+    monkeypatch.setattr("scnet.data.prepare.ingest.CHUNK_IMAGES", 25)
     sharded = prepare(figures, tmp_path / "store")
     assert len(list(sharded.path.glob("shard-*"))) == 5
     assert sharded.fingerprint == store.fingerprint

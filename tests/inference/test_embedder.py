@@ -15,7 +15,7 @@ import scnet as api
 from scnet.errors import UserError
 from scnet.inference import gallery
 from scnet.model.saved import load_model
-from scnet.runtime.encoder import pixels_of
+from scnet.runtime.pictures import pixels_of
 from scnet.training import train
 
 
@@ -37,7 +37,7 @@ def read(path):
 def test_folding_batchnorm_changes_no_embedding(finished, model, photos):
     pixels = torch.from_numpy(np.stack([pixels_of(photo, (64, 32)) for photo in photos]))
     assert sum(isinstance(m, torch.nn.BatchNorm2d) for m in model.encoder.modules()) <= 1
-    plain = load_model(finished).network.embed(pixels).detach()
+    plain = load_model(finished).encoder(pixels).detach()
     np.testing.assert_allclose(model.embed(photos), plain, atol=1e-5)
 
 

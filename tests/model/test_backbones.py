@@ -10,10 +10,10 @@ from safetensors.torch import save_file
 import scnet as api
 from scnet.config import load_config
 from scnet.errors import UserError
-from scnet.model.network import SCNet
+from scnet.model.backbone import build_backbone, probe
 from scnet.model.saved import load_model
-from scnet.runtime.encoder import pixels_of
-from scnet.runtime.served import load_encoder
+from scnet.runtime.model_file import read_model
+from scnet.runtime.pictures import pixels_of
 from scnet.training import train
 from scnet.training.run import Run
 
@@ -29,8 +29,12 @@ CAL = {
 @pytest.mark.parametrize(
     "changes",
     [
-        {"model.backbone": "test_convnext", "optimizer.backbone_share": 0.1},
-        {"model.backbone": "test_vit", "model.checkpointing": True},
+        {
+            "model.backbone": "test_convnext",
+            "optimizer.backbone_share": 0.1,
+            "model.pooling": "gem",
+        },
+        {"model.backbone": "test_vit", "model.pooling": "token", "model.stripes": 2},
         CAL,
     ],
 )
@@ -48,11 +52,11 @@ def test_each_kind_of_model_trains_scores_exports_and_loads_from_the_registry(
 
     photos = sorted(figures.parent.glob("images/*"))[:3]
     pixels = np.stack([pixels_of(photo, (64, 32)) for photo in photos])
-    expected = load_model(tmp_path / "run").network.embed(torch.from_numpy(pixels)).detach()
+    expected = load_model(tmp_path / "run").encoder(torch.from_numpy(pixels)).detach()
     api.load("models:/m/1", "cpu", uri).export(tmp_path / "m.onnx")
     (served,) = tmp_path.glob("mlruns/models/*/artifacts/artifacts/model.safetensors")
     exported = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"images": pixels})[0]
-    for vectors in exported, load_encoder(str(served)).embed(photos):
+    for vectors in exported, read_model(served)[0].embed(photos):
         np.testing.assert_allclose(vectors, expected, atol=1e-4)
 
 
@@ -69,23 +73,21 @@ def test_a_backbone_gives_a_map_with_its_own_normalisation(tiny, tmp_path, name,
     run = Run(
         tiny({"model.backbone": name, "data.height": size[0], "data.width": size[1]}), tmp_path
     )
-    engine, (batch,) = run.build_engine(), run.batches(0, 1)
+    engine, (batch,) = run.build_engine(), run.data.batches(0, 1)
     assert engine.step(batch, 1e-4)["total"].isfinite() and dict(engine.state())
-    network = engine.network
-    assert (
-        network.backbone_maps(["raw"], batch.images, None, None, torch.float32)["raw"].shape[1:3]
-        == cells
+    assert engine.method.example_features.grid == cells
+    assert (engine.method.inputs.mean / 255).tolist() == pytest.approx(
+        timm.get_pretrained_cfg(name).mean
     )
-    assert (network.inputs.mean / 255).tolist() == pytest.approx(timm.get_pretrained_cfg(name).mean)
 
 
-def test_the_eva02_preset_gives_the_papers_map():
+def test_the_eva02_preset_has_the_published_size():
     config = load_config("eva02-l")
     with torch.device("meta"):
-        network = SCNet(config.model, 77, config.size)
-        images = torch.empty(2, *config.size, 3, dtype=torch.uint8)
-        maps = network.backbone_maps(["raw"], images, None, None, torch.float32)
-    assert maps["raw"].shape == (2, 24, 12, 1024)
+        features = probe(
+            build_backbone(config.model, config.size, False), config.model, config.size
+        )
+    assert features.maps.shape == (1, 16, 16, 1024) and features.token is not None
 
 
 @pytest.mark.parametrize(
@@ -102,9 +104,9 @@ def test_the_eva02_preset_gives_the_papers_map():
 )
 def test_the_step_stays_one_graph(tiny, tmp_path, changes):
     run = Run(tiny(changes), tmp_path)
-    objective, (batch,) = run.build_engine().objective, run.batches(17, 18)
+    objective, (batch,) = run.build_engine().method, run.data.batches(17, 18)
     torch.compiler.reset()
-    losses = torch.compile(objective, fullgraph=True, backend="eager")(*batch)
+    losses = torch.compile(objective, fullgraph=True, backend="eager")(batch)
     assert losses["cal"] > 0 and losses["outfit"] > 0
 
 
@@ -118,8 +120,8 @@ def test_weights_come_from_a_file_and_the_backbone_at_its_own_rate(tiny, tmp_pat
     }
     run = Run(tiny(changes | {"optimizer.backbone_share": 0.1}), tmp_path)
     engine = run.build_engine()
-    network, attention = engine.network, engine.network.attention.bias.clone()
-    engine.step(*run.batches(0, 1), 0.01)
+    network, attention = engine.method, engine.method.attention.bias.clone()
+    engine.step(*run.data.batches(0, 1), 0.01)
     # Adam's first step moves each weight by its rate.
     assert (
         network.backbone.norm.bias - published["norm.bias"]
@@ -138,7 +140,7 @@ def test_weights_come_from_a_file_and_the_backbone_at_its_own_rate(tiny, tmp_pat
         ({"model.backbone": "eva02_tiny_patch14_224"}, "--data.height 70 --data.width 28"),
         ({"model.backbone": "levit_128s"}, "levit_128s (gives no spatial map|cannot be built)"),
         ({"model.backbone": "test_efficientnet", "data.height": 32}, "no spatial map"),
-        ({"model.pretrained": True, "model.weights": "w.pth"}, "safetensors"),
+        ({"model.pretrained": True, "model.weights": "w.pth"}, "no such file"),
     ],
 )
 def test_an_unsuitable_backbone_or_size_is_refused(tiny, tmp_path, changes, message):

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import conv2d
 
-from scnet.runtime import cpu_conv
 from scnet.runtime.backbone import create_backbone, folded
+from scnet.runtime.cpu import conv as cpu_conv
 
 
 @pytest.mark.parametrize("way", [cpu_conv.winograd, cpu_conv.interleaved])

@@ -3,11 +3,8 @@ import timm
 import torch
 from torch import nn
 
-from scnet.config import ModelConfig
-from scnet.model.backbone import ready_for_training
-from scnet.model.network import SCNet
-from scnet.model.saved import Model
-from scnet.runtime.backbone import feature_maps, folded
+from scnet.runtime.backbone import folded, run_backbone
+from tests.builders import method_for
 
 RESNETS = (
     "resnet10t resnet18d resnext26ts seresnext26d_32x4d ecaresnet26t skresnet18 skresnext50_32x4d "
@@ -33,14 +30,12 @@ def unsettle(network):
 @pytest.mark.parametrize("name", [*RESNETS.split(), *OTHERS.split()])
 def test_a_model_of_each_family_embeds_as_it_was_trained(name):
     torch.manual_seed(0)
-    config, size = ModelConfig(name), (112, 56) if "patch14" in name else (96, 64)
-    network = unsettle(SCNet(config, 3, size))
-    ready_for_training(network.backbone, config, size)
-    images = torch.randint(256, (1, *size, 3), dtype=torch.uint8)
-    encoder = Model(network, "", 0).raw_stream().encoder()
-    torch.testing.assert_close(encoder.encode(images), network.embed(images), rtol=0, atol=1e-4)
-    if isinstance(network.backbone, timm.models.ResNet):
-        assert feature_maps(encoder.backbone, images.float(), torch.float32).shape[1:3] == (6, 4)
+    size = (112, 56) if "patch14" in name else (96, 64)
+    plain = unsettle(method_for({"model.backbone": name}, size=size).encoder())
+    images, encoder = torch.randint(256, (1, *size, 3), dtype=torch.uint8), plain.for_inference()
+    torch.testing.assert_close(encoder.encode(images), plain(images), rtol=0, atol=1e-4)
+    if isinstance(plain.backbone, timm.models.ResNet):
+        assert encoder.features(images, torch.float32).grid == (6, 4)
         assert not isinstance(encoder.backbone.layer4[0].downsample[-1], nn.BatchNorm2d)
 
 
@@ -49,5 +44,5 @@ def test_a_backbone_that_folding_would_change_is_left_unfolded():
     backbone.bn1.register_forward_hook(lambda module, inputs, output: -output)
     images = torch.randn(2, 32, 32, 3)
     torch.testing.assert_close(
-        *(feature_maps(each, images, torch.float32) for each in (folded(backbone), backbone))
+        *(run_backbone(each, images, torch.float32).maps for each in (folded(backbone), backbone))
     )

@@ -9,12 +9,13 @@ import torch
 
 from scnet.config import flatten
 from scnet.config.sources import read_yaml
-from scnet.tensors import section
+from scnet.distributed.launch import Placement, on_local_ranks
+from scnet.distributed.process_group import join
+from scnet.distributed.signals import StopRequest
+from scnet.runtime.tensors import section
 from scnet.training.checkpoints import Checkpoints
-from scnet.training.cluster import join
-from scnet.training.launch import Placement, on_local_ranks
 from scnet.training.run import Run
-from scnet.training.signals import StopRequest
+from tests.methods.test_recipes import EVERYTHING
 
 pytestmark = pytest.mark.rehearsal
 
@@ -22,9 +23,9 @@ STEPS = 6
 RECIPES = {
     "scnet": {},
     "baseline": flatten(read_yaml("baseline")),
-    "plus": flatten(read_yaml("plus")),
+    "plus": flatten(read_yaml("plus")) | {"train.epochs": 2, "train.accumulate": 2},
     "cal": flatten(read_yaml("cal")) | {"loss.cal_from": 0.003},  # from the fourth step
-    "vit": {"model.backbone": "test_vit"},
+    "vit": EVERYTHING,
 }
 ENGINES = {"ddp": {}} | {
     f"zero{stage}": {"train.engine": "deepspeed", "train.zero_stage": stage} for stage in range(3)
@@ -56,7 +57,7 @@ def train_in_turn(jobs, backend, placement):
     compiler = patch.object(torch, "compile", partial(torch.compile, backend=backend))
     with compiler, join(jobs[-1][0].train, placement) as ranks:
         for config, out in jobs:
-            Run(config, out, ranks).carry_out(StopRequest())
+            Run(config, out, ranks).run(StopRequest())
 
 
 def rehearse(tiny, folder, recipe, engine, ranks, checkpointing, resume, backend):
@@ -79,10 +80,10 @@ def rehearse(tiny, folder, recipe, engine, ranks, checkpointing, resume, backend
 def assert_agree(eager, compiled, tolerance):
     assert eager.keys() == compiled.keys()
     # Adam's first moment is a weighted sum of all the steps' gradients, as the engine gave them.
-    moments = {n: t for n, t in section(eager, "adam.").items() if n.endswith(".exp_avg")}
+    moments = {n: t for n, t in section(eager, "optimizer.").items() if n.endswith(".exp_avg")}
     floor = 1e-3 * max(moment.norm() for moment in moments.values())
     for name, moment in moments.items():
-        assert compiled[f"adam.{name}"].dist(moment) <= tolerance * moment.norm() + floor, name
+        assert compiled[f"optimizer.{name}"].dist(moment) <= tolerance * moment.norm() + floor, name
     for name in (name for name in eager if name.endswith("running_var")):
         assert compiled[name].dist(eager[name]) <= 0.02 * eager[name].norm(), name
 

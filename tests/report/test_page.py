@@ -8,6 +8,7 @@ import torch
 
 from scnet.data.prepare import prepare
 from scnet.data.splits import retrieval
+from scnet.data.stores import Stores
 from scnet.model.saved import load_model
 from scnet.report.analysis import Analysis, bootstrap
 from scnet.training import train
@@ -23,7 +24,7 @@ def test_an_interval_counts_people_and_not_queries():
 
 
 def test_the_reports_scores_and_lists_are_those_of_the_run(finished, store):
-    run = Analysis(load_model(finished), store, retrieval(store), CPU)
+    run = Analysis(load_model(finished), Stores([store.path]), retrieval(store), CPU)
     for setting, scores in json.loads((finished / "metrics.json").read_text())["test"].items():
         assert run.intervals(setting)[:, 0].tolist() == pytest.approx(list(scores.values())[:6])
         for query, first, _, _ in run.outcomes[setting]:
@@ -33,9 +34,11 @@ def test_the_reports_scores_and_lists_are_those_of_the_run(finished, store):
 
 def test_even_activation_puts_the_areas_share_on_clothes(finished, store):
     model = load_model(finished)
-    for parameter in model.network.backbone.parameters():
+    for parameter in model.encoder.backbone.parameters():
         parameter.data.fill_(0 if parameter.dim() > 1 else 1)
-    on_clothes, area = Analysis(model, store, retrieval(store), CPU).clothes_share(np.arange(20))
+    on_clothes, area = Analysis(model, Stores([store.path]), retrieval(store), CPU).clothes_share(
+        np.arange(20)
+    )
     np.testing.assert_allclose(on_clothes, area, atol=1e-5)
     assert 0.15 < area[0] < 0.4
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from scnet.config import load_config
-from scnet.history import History
+from scnet.storage.history import History
 from scnet.tracking.client import connect
 from scnet.training import train
 

@@ -14,7 +14,7 @@ import scnet as api
 from scnet.tracking.client import connect
 from scnet.training import train
 
-ALONE = """
+SINGLE_RANK = """
 import json, sys
 sys.modules.update(dict.fromkeys(["scnet", "dali_pipelines", "nvidia.dali", "deepspeed", "ray"]))
 import mlflow, pandas
@@ -96,7 +96,7 @@ def test_a_store_that_is_not_there_is_not_created(scnet, store, tmp_path, monkey
 def test_the_registered_model_needs_no_pickle_and_nothing_of_scnet(registry, figures, tmp_path):
     folder, uri = registry
     photo = figures.parent / "images/0000_0_0.jpg"
-    printed = subprocess.check_output([sys.executable, "-c", ALONE, uri, photo], cwd=tmp_path)
+    printed = subprocess.check_output([sys.executable, "-c", SINGLE_RANK, uri, photo], cwd=tmp_path)
     np.testing.assert_allclose(
         json.loads(printed), api.load(folder / "2", "cpu").embed([photo]), atol=1e-2
     )

@@ -53,7 +53,7 @@ def test_a_server_that_is_down_stops_nothing_and_later_gets_everything(
     assert run.info.status == "FINISHED"
     assert len(client.get_metric_history(run.info.run_id, "loss/total")) == 6
     for source in f"runs:/{run.info.run_id}", "models:/late/1":
-        assert open_model(source, uri).identity() == open_model(tmp_path / "run").identity()
+        assert open_model(source, uri).digest() == open_model(tmp_path / "run").digest()
 
 
 def runs_in(uri):

@@ -8,15 +8,16 @@ from pathlib import Path
 import pytest
 import torch
 
+from scnet.distributed.launch import Placement, on_local_ranks
+from scnet.distributed.process_group import join
+from scnet.distributed.signals import StopRequest
 from scnet.errors import UserError
-from scnet.history import History
 from scnet.model.saved import load_model
-from scnet.tensors import section, snapshot
+from scnet.runtime.tensors import section
+from scnet.storage.history import History
+from scnet.storage.tensors import snapshot
 from scnet.training import train
-from scnet.training.cluster import join
-from scnet.training.launch import Placement, on_local_ranks
 from scnet.training.run import Run
-from scnet.training.signals import StopRequest
 
 DEEPSPEED = {"train.engine": "deepspeed"}
 ENGINES = {
@@ -42,7 +43,7 @@ def states(configs, loaded, placement):
     with join(next(iter(configs.values())).train, placement) as ranks:
         for name, config in configs.items():
             run = Run(config, Path("unused"), ranks)
-            engine, (batch,) = run.build_engine(), run.batches(0, 1)
+            engine, (batch,) = run.build_engine(), run.data.batches(0, 1)
             engine.step(batch, 1e-3)
             fresh = snapshot(engine.state())
             engine.load(loaded, batch)
@@ -55,7 +56,7 @@ def states(configs, loaded, placement):
 def trained_state(tiny):
     run = Run(tiny(EVERYTHING), Path("unused"))
     engine = run.build_engine()
-    for batch in run.batches(0, 12):
+    for batch in run.data.batches(0, 12):
         engine.step(batch, 1e-3)
     return snapshot(engine.state())
 
@@ -75,9 +76,9 @@ def test_gradients_and_updates_are_the_same_on_any_ranks_and_engine(tiny, traine
     assert together.keys() == ENGINES.keys()
     for fresh, resumed in together.values():
         # After one step, Adam's first moment is a tenth of the gradient.
-        assert_same_to_rounding(fresh, alone[0], "adam.")
+        assert_same_to_rounding(fresh, alone[0], "optimizer.")
         assert_same_to_rounding(resumed, alone[1], "")
-        assert resumed["adam.step"] == 13
+        assert resumed["optimizer.attention.weight.step"] == 13
 
 
 @pytest.fixture
@@ -126,7 +127,7 @@ def test_a_model_from_two_ranks_scores_on_one_what_its_log_said(tiny, store, scn
         == metrics["test"]
     )
     run = Run(config, tmp_path)
-    assert run.evaluator(load_model(tmp_path).network, run.splits.val) == metrics["val"]
+    assert run.data.evaluator(load_model(tmp_path).encoder, run.data.splits.val) == metrics["val"]
 
 
 def test_a_batch_that_does_not_divide_is_refused_with_the_nearest_that_do(tiny, tmp_path):
@@ -140,7 +141,7 @@ def outcomes(cases, placement):
     with join(cases[0][0][0].train, placement) as ranks:
         for case in cases:
             try:
-                Run(*case[ranks.rank], ranks).carry_out(StopRequest())
+                Run(*case[ranks.rank], ranks).run(StopRequest())
                 found.append("finished")
             except UserError as error:
                 found.append(str(error))

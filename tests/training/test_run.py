@@ -7,17 +7,19 @@ import time
 import pytest
 import torch
 
+from benchmarks.models import new_method
 from scnet.data.figures import draw_figures
 from scnet.data.prepare import prepare
 from scnet.errors import ScnetError, UserError
-from scnet.history import History
 from scnet.model.saved import load_model
+from scnet.storage.history import History
 from scnet.training import train
+from scnet.training.build import inherit
 from scnet.training.checkpoints import Checkpoints
 from scnet.training.engine import Engine
 from scnet.training.folder import claim
 from scnet.training.run import Run
-from scnet.training.start import first_network
+from scnet.training.self_check import compile_step
 
 
 def model_bytes(run):
@@ -31,8 +33,8 @@ def curve(run, key):
 def test_a_run_learns_and_leaves_its_files(finished, tiny, store):
     losses = curve(finished, "loss/total")
     assert list(losses) == [3, 6, 9, 12, 15, 18] and losses[18] < losses[3]
-    first = first_network(tiny(), 12, store.fingerprint).state_dict()
-    assert not torch.equal(load_model(finished).network.attention.weight, first["attention.weight"])
+    first = Run(tiny(), finished / "unused").build_method().state_dict()
+    assert not torch.equal(load_model(finished).attention().weight, first["attention.weight"])
     assert [p.name[:14] for p in sorted(finished.glob("checkpoints/*"))] == [
         "step-000000012",
         "step-000000018",
@@ -86,7 +88,7 @@ def test_another_config_or_other_data_is_refused_and_nothing_changes(tiny, finis
 
 def test_files_that_are_not_a_runs_are_not_overwritten(tiny, tmp_path):
     (tmp_path / "model.safetensors").write_text("mine")
-    with pytest.raises(UserError, match="would overwrite"):
+    with pytest.raises(UserError, match="could overwrite"):
         train(tiny(), tmp_path)
 
 
@@ -122,24 +124,23 @@ def test_a_loss_that_is_not_finite_stops_the_run_at_its_step(tiny, tmp_path, mon
 
 def test_fine_tuning_keeps_the_classifiers_only_for_the_same_people(tiny, finished, store):
     config, model = tiny({"model.init": str(finished)}), load_model(finished)
-    parent = model.network.state_dict()
+    parent = model.encoder.state_dict() | model.heads
     for fingerprint, kept in (store.fingerprint, True), ("other people", False):
-        weights = first_network(config, 12, fingerprint, model).state_dict()
+        inherit(method := new_method(config, 12), model, (fingerprint, 12))
+        weights = method.state_dict()
         assert torch.equal(weights["backbone.bn1.weight"], parent["backbone.bn1.weight"])
         assert torch.equal(weights["attention.weight"], parent["attention.weight"])
         assert (
             torch.equal(weights["classifiers.raw.scale"], parent["classifiers.raw.scale"]) == kept
         )
     with pytest.raises(UserError, match=r"--model\.backbone test_resnet"):
-        first_network(
-            tiny({"model.init": str(finished), "model.backbone": "resnet18"}), 12, "", model
-        )
+        inherit(new_method(tiny({"model.backbone": "resnet18"}), 12), model, ("", 12))
 
 
 def test_fp16_resumes_with_its_loss_scale(tiny, tmp_path):
     run = Run(tiny({"train.precision": "fp16"}), tmp_path)
     engine, fresh = run.build_engine(), run.build_engine()
-    for batch in run.batches(0, 3):
+    for batch in run.data.batches(0, 3):
         engine.step(batch, 1e-3)
     fresh.load(dict(engine.state()), batch)
     torch.testing.assert_close(dict(fresh.state()), dict(engine.state()), rtol=0, atol=0)
@@ -151,9 +152,11 @@ def test_fp16_resumes_with_its_loss_scale(tiny, tmp_path):
 def test_the_tuned_step_never_makes_the_host_wait(tiny, tmp_path, precision):
     run = Run(tiny({"train.device": "cuda", "train.precision": precision}), tmp_path)
     engine, totals = run.build_engine(), []
-    assert run.compile(engine) is None and engine.compiled
+    assert compile_step(engine, run.data) is None and engine.compiled
     try:
-        for step, batch in enumerate(run.loader.batches(run.plan[0] for _ in range(30))):
+        for step, batch in enumerate(
+            run.data.loader.batches(run.data.sampler[0] for _ in range(30))
+        ):
             torch.cuda.set_sync_debug_mode("error" if step > 4 else "default")
             totals.append(engine.step(batch, 1e-3)["total"].detach().clone())
     finally:

@@ -6,24 +6,24 @@ from functools import partial
 import pytest
 import torch
 
-from scnet.data import dali_decoder
+from scnet.data.loading import dali_decoder
+from scnet.distributed.launch import Placement
+from scnet.distributed.process_group import join
 from scnet.errors import UserError
 from scnet.evaluation.evaluate import Evaluator
-from scnet.history import History
-from scnet.model import network
+from scnet.methods import base
 from scnet.model.saved import load_model
-from scnet.tensors import snapshot
-from scnet.training import run as run_module
-from scnet.training import train
-from scnet.training.cluster import join
-from scnet.training.launch import Placement
+from scnet.storage.history import History
+from scnet.storage.tensors import snapshot
+from scnet.training import self_check, train
 from scnet.training.run import Run
+from scnet.training.self_check import check_decoder, compile_step
 
 
 @pytest.fixture
 def compiled_by_default(monkeypatch):
     """As on a GPU, but by the backend that only traces."""
-    monkeypatch.setattr(run_module, "COMPILED_ON", {"cpu"})
+    monkeypatch.setattr(self_check, "COMPILED_ON", {"cpu"})
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
 
 
@@ -35,14 +35,14 @@ def model_bytes(run):
 def test_a_wrong_gradient_stops_a_run_that_asked_to_be_compiled(
     tiny, tmp_path, compiled_by_default, monkeypatch, precision, factor
 ):
-    real = network.feature_maps
+    real = base.run_backbone
 
     def miscompiled(*inputs):
-        maps = real(*inputs)
+        maps = (features := real(*inputs)).maps
         wrong = maps.detach() + factor * (maps - maps.detach())
-        return wrong if torch.compiler.is_compiling() else maps
+        return features._replace(maps=wrong) if torch.compiler.is_compiling() else features
 
-    monkeypatch.setattr(network, "feature_maps", miscompiled)
+    monkeypatch.setattr(base, "run_backbone", miscompiled)
     with pytest.raises(UserError, match=r"gradient.* of backbone.*--train.compile false"):
         train(tiny({"train.compile": True, "train.precision": precision}), tmp_path / "run")
     assert not (tmp_path / "run").exists()
@@ -51,13 +51,13 @@ def test_a_wrong_gradient_stops_a_run_that_asked_to_be_compiled(
 def test_a_step_that_does_not_compile_trains_eagerly_to_the_same_bits(
     tiny, finished, tmp_path, compiled_by_default, monkeypatch, capsys
 ):
-    real = network.feature_maps
+    real = base.run_backbone
 
     def untraceable(*inputs):
         torch._dynamo.graph_break()
         return real(*inputs)
 
-    monkeypatch.setattr(network, "feature_maps", untraceable)
+    monkeypatch.setattr(base, "run_backbone", untraceable)
     train(tiny(), tmp_path)
     assert "warning: the step does not compile" in capsys.readouterr().err
     assert model_bytes(tmp_path) == model_bytes(finished)
@@ -66,9 +66,9 @@ def test_a_step_that_does_not_compile_trains_eagerly_to_the_same_bits(
 def test_a_check_that_passes_changes_nothing(tiny, tmp_path, compiled_by_default):
     run = Run(tiny(), tmp_path)
     engine = run.build_engine()
-    before = snapshot(engine.network.state_dict().items()), torch.get_rng_state()
-    assert run.compile(engine) is None and engine.compiled
-    after = snapshot(engine.network.state_dict().items()), torch.get_rng_state()
+    before = snapshot(engine.method.state_dict().items()), torch.get_rng_state()
+    assert compile_step(engine, run.data) is None and engine.compiled
+    after = snapshot(engine.method.state_dict().items()), torch.get_rng_state()
     torch.testing.assert_close(after, before, rtol=0, atol=0)
     assert all(weight.grad is None for weight in engine.parameters.values())
 
@@ -111,7 +111,7 @@ def test_a_decoder_fault_is_caught(tiny, tmp_path, monkeypatch, capsys, fault):
 def test_a_sound_decoder_raises_no_alarm(tiny, tmp_path, size):
     for seed in range(5):
         config = tiny({"data.height": size[0], "data.width": size[1], "train.seed": seed})
-        assert Run(config, tmp_path).check_decoder() is None
+        assert check_decoder(Run(config, tmp_path).data) is None
 
 
 def test_a_validation_that_runs_out_of_memory_costs_no_training(tiny, tmp_path, monkeypatch):
@@ -132,7 +132,7 @@ def test_a_validation_that_runs_out_of_memory_costs_no_training(tiny, tmp_path, 
 
 def test_checkpointing_changes_no_weight_and_no_statistic(tiny, finished, tmp_path):
     train(tiny({"model.checkpointing": True}), tmp_path)
-    ours, plain = (load_model(run).network.state_dict() for run in (tmp_path, finished))
+    ours, plain = (load_model(run).encoder.state_dict() for run in (tmp_path, finished))
     torch.testing.assert_close(ours, plain, rtol=0, atol=0)
 
 

@@ -1,0 +1,1 @@
+"""Code of one's own, as docs/extending.md walks through it."""

@@ -1,5 +1,0 @@
-"""Making masks with a human parser."""
-
-from scnet.data.parsing.folder import parse, parse_files
-
-__all__ = ["parse", "parse_files"]

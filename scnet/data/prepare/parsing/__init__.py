@@ -1,0 +1,5 @@
+"""Making masks with a human parser."""
+
+from scnet.data.prepare.parsing.folder import parse, parse_files
+
+__all__ = ["parse", "parse_files"]

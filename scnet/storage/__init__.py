@@ -1,0 +1,1 @@
+"""What goes to disk: atomic files, tensor files, a run's history, and claiming a folder."""
