@@ -15,7 +15,7 @@ from benchmarks.measuring import apart, measure, read_scales, seconds
 from scnet.cli.output import print_table
 from scnet.data.protocol import STANDARD, Protocol, Retrieval
 from scnet.device import device_name, pick_device
-from scnet.evaluation.features import read_pairs, score_file
+from scnet.evaluation.features import read_arrays, read_pairs, score_file
 from scnet.evaluation.ranking import score_blocks
 from scnet.runtime.cpu import dot_products, keep_freed_memory
 
@@ -81,7 +81,10 @@ def write_features(file: Path, scale: float) -> None:
 @keep_freed_memory()
 def time_products(file: Path) -> list[float]:
     """By torch's `@` and by scnet's way, in blocks of 1,024 queries that nothing is done with."""
-    query, gallery = (torch.from_numpy(x).to(pick_device()) for x in read_pairs(file)["features"])
+    query, gallery = (
+        torch.from_numpy(x).to(pick_device())
+        for x in read_pairs(read_arrays(file), file)["features"]
+    )
 
     def through(product: Callable[[Tensor, Tensor], Tensor]) -> None:
         for block in query.split(1024):

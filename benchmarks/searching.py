@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pyarrow as pa
 
 import scnet
 from benchmarks.measuring import measure, read_scales, seconds
@@ -14,7 +15,7 @@ from benchmarks.scoring import GALLERY
 from benchmarks.sets import lay_images
 from scnet.cli.output import print_table
 from scnet.config import load_config
-from scnet.inference.gallery import GROUP_ROWS, write_gallery
+from scnet.inference.gallery import GROUP_ROWS, LABELS, write_part
 
 
 def read_through(path: Path) -> None:
@@ -26,8 +27,11 @@ def time_search(folder: Path, query: Path, count: int) -> list[str]:
     model, gallery = scnet.load(folder), folder / "gallery.parquet"
     block = np.random.default_rng(0).standard_normal((GROUP_ROWS, model.encoder.length), np.float32)
     groups = np.split(np.arange(count), range(GROUP_ROWS, count, GROUP_ROWS))
-    rows = (([f"{n}.jpg" for n in group], block[: len(group)]) for group in groups)
-    write_gallery(gallery, {"model": model.digest, "images": "."}, model.encoder.length, rows)
+    labels = (
+        pa.Table.from_pylist([{"path": f"{n}.jpg"} for n in group], LABELS) for group in groups
+    )
+    rows = ((table, block[: len(table)]) for table in labels)
+    write_part(gallery, {"model": model.digest, "images": "."}, model.encoder.length, rows)
     return [
         f"{count:,} x {model.encoder.length}",
         f"{seconds(lambda: read_through(gallery), 3):.2f} s",

@@ -15,9 +15,19 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 __all__ = ["__version__", "load"]
 
 
-def load(model: str | Path, device: "Device" = "auto", tracking_uri: str = "auto") -> "Embedder":
-    """A trained model, from a run folder, a model file, or a `models:/` or `runs:/` URI."""
+def load(
+    model: str | Path,
+    device: "Device" = "auto",
+    tracking_uri: str = "auto",
+    *,
+    size: tuple[int, int] | None = None,
+    mirror: bool = True,
+) -> "Embedder":
+    """From a run folder, a model file, a `models:/` or `runs:/` URI, or `timm:NAME` at `size`.
+
+    Without `mirror`, images are embedded without their mirror images, twice as fast.
+    """
     from scnet.inference.embedder import Embedder
     from scnet.tracking.locate import open_model
 
-    return Embedder(open_model(model, tracking_uri), device)
+    return Embedder(open_model(model, tracking_uri, size), device, mirror)

@@ -1,21 +1,27 @@
-"""Embed a folder, a manifest or a store into a Parquet file."""
+"""Embed a folder, a manifest or a store into a gallery, which is a Parquet file."""
 
 from argparse import ArgumentParser, Namespace
 
-import scnet
-from scnet.cli.options import add_encoding, add_model, add_overwrite, add_skip_bad
+from scnet.cli import options
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_model(parser)
+    options.add_model(parser)
     parser.add_argument("images", metavar="IMAGES", help="a folder, a manifest or a store")
     parser.add_argument("out", metavar="OUT.parquet")
-    add_encoding(parser)
-    add_skip_bad(parser)
-    add_overwrite(parser)
+    parser.add_argument("--append", action="store_true", help="add the images that OUT lacks")
+    options.add_pattern(parser)
+    options.add_table(parser)
+    options.add_skip_bad(parser)
+    options.add_overwrite(parser)
 
 
 def run(args: Namespace) -> None:
-    model = scnet.load(args.model, args.device, args.tracking_uri)
-    count = model.embed_to_file(args.images, args.out, args.skip_bad, args.overwrite, args.encoding)
-    print(f"{count:,} embeddings in {args.out}")
+    from scnet.runtime.cpu import keep_freed_memory
+
+    names = "images", "out", "skip_bad", "overwrite", "encoding", "append", "columns", "pattern"
+    with keep_freed_memory():
+        count = options.load_model(args).embed_to_file(
+            **{name: getattr(args, name) for name in names}
+        )
+    print(f"{count:,} embeddings {'added to' if args.append else 'in'} {args.out}")

@@ -1,17 +1,21 @@
 """Options that several commands share."""
 
 import re
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import yaml
 from jsonargparse import set_parsing_settings
 
+import scnet
 from scnet.config import Config, flatten, presets, schema
 from scnet.config.own_code import OWN_CODE_KEYS, is_own_code
 from scnet.config.sources import schema_parser
 from scnet.errors import UserError
+
+if TYPE_CHECKING:
+    from scnet.inference.embedder import Embedder
 
 OWN_CODE_HELP = """
 Your own code, by import path (see docs/extending.md):
@@ -23,13 +27,30 @@ Your own code, by import path (see docs/extending.md):
 
 
 def add_model(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "model",
-        metavar="MODEL",
-        help="a run folder, a .safetensors file, or a models:/ or runs:/ URI",
-    )
+    text = "a run folder, a .safetensors file, a models:/ or runs:/ URI, or timm:NAME"
+    parser.add_argument("model", metavar="MODEL", help=text)
+    text = "embed images without their mirror images: twice as fast"
+    parser.add_argument("--no-mirror", dest="mirror", action="store_false", help=text)
+    add_size(parser)
     add_tracking(parser)
     add_device(parser)
+
+
+def load_model(args: Namespace, device: schema.Device | None = None) -> "Embedder":
+    return scnet.load(
+        args.model, device or args.device, args.tracking_uri, size=args.size, mirror=args.mirror
+    )
+
+
+def add_size(parser: ArgumentParser) -> None:
+    def size(text: str) -> tuple[int, int]:
+        height, width = map(int, text.lower().split("x"))
+        if not 16 <= min(height, width) <= max(height, width) <= 2048:
+            raise ArgumentTypeError("each side must be from 16 to 2048")
+        return height, width
+
+    text = "of timm:NAME's input (default: 256x128). A ViT gets the nearest that fits its patches."
+    parser.add_argument("--size", type=size, metavar="HxW", help=text)
 
 
 def add_tracking(parser: ArgumentParser) -> None:
@@ -51,9 +72,32 @@ def add_skip_bad(parser: ArgumentParser) -> None:
     parser.add_argument("--skip-bad", action="store_true", help="leave out files that are unusable")
 
 
-def add_encoding(parser: ArgumentParser) -> None:
+def add_table(parser: ArgumentParser) -> None:
+    def pairs(text: str) -> dict[str, str]:
+        if not all("=" in pair for pair in text.split(",")):
+            raise ArgumentTypeError("write them as in path=image_path,identity=id")
+        cut = (pair.partition("=") for pair in text.split(","))
+        return {meaning.strip().lower(): title.strip() for meaning, _, title in cut}
+
     text = "of a CSV manifest (default: UTF-8, or what its byte-order mark says)"
     parser.add_argument("--encoding", metavar="NAME", help=text)
+    text = "a manifest's own names for its columns, as in path=photo,identity=who"
+    parser.add_argument("--columns", type=pairs, default={}, metavar="NAMES", help=text)
+
+
+def add_pattern(parser: ArgumentParser) -> None:
+    text = "where a path has its labels, as in '{split}/{camera}/{identity}/*'"
+    parser.add_argument("--pattern", help=text)
+
+
+def add_masks(parser: ArgumentParser) -> None:
+    parser.add_argument("--masks", metavar="DIR", help="PNG masks, named as their images are")
+    parser.add_argument(
+        "--mask-scheme",
+        choices=("scnet", "atr", "lip", "cihp"),
+        type=str.lower,
+        help="the masks' labels (default: told by where they lie)",
+    )
 
 
 def add_json(parser: ArgumentParser) -> None:

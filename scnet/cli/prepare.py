@@ -2,50 +2,40 @@
 
 from argparse import ArgumentParser, Namespace
 
-from scnet.cli.options import add_device, add_encoding, add_overwrite, add_skip_bad
-from scnet.cli.parse import DEFAULT_PARSER, add_parser
+from scnet.cli import options
+from scnet.cli.output import print_table
+from scnet.cli.parse import add_parser
+from scnet.config.schema import DEFAULT_PARSER
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("source", metavar="SOURCE", help="a data set's folder, or a manifest")
+    text = "a data set's folder, a manifest, or a manifest for each split"
+    parser.add_argument("source", nargs="+", metavar="SOURCE", help=text)
     parser.add_argument("store", metavar="STORE", help="the folder to write")
-    parser.add_argument("--layout", help="how SOURCE is laid out (default: recognised)")
-    parser.add_argument("--masks", metavar="DIR", help="PNG masks, named as their images are")
-    parser.add_argument(
-        "--mask-scheme",
-        choices=("scnet", "atr", "lip"),
-        type=str.lower,
-        help="the masks' labels (default: told by where they lie)",
-    )
-    add_skip_bad(parser)
+    text = "a known layout's name, or the import path of your own (default: recognised)"
+    parser.add_argument("--layout", help=text)
+    options.add_pattern(parser)
+    options.add_table(parser)
+    parser.add_argument("--video", action="store_true", help="score tracklets, not single images")
+    text = "keep N evenly spaced frames of each tracklet; implies --video"
+    parser.add_argument("--frames", type=int, metavar="N", help=text)
+    options.add_masks(parser)
     add_parser(parser, "make the training images' masks with", nargs="?", const=DEFAULT_PARSER)
-    add_device(parser)
-    add_encoding(parser)
-    parser.add_argument(
-        "--test-share",
-        type=float,
-        default=0.25,
-        metavar="X",
-        help="of the identities, for data that has no split (default: %(default)s)",
-    )
-    add_overwrite(parser)
+    options.add_device(parser)
+    text = "of the identities, for data that has no split (default: %(default)s)"
+    parser.add_argument("--test-share", type=float, default=0.25, metavar="X", help=text)
+    options.add_skip_bad(parser)
+    options.add_overwrite(parser)
 
 
 def run(args: Namespace) -> None:
     from scnet.cli.inspect import print_summary
     from scnet.data.prepare import prepare
-    from scnet.data.summary import summarise
+    from scnet.data.summary import examples, summarise
 
-    options = (
-        "layout",
-        "masks",
-        "mask_scheme",
-        "parser",
-        "device",
-        "encoding",
-        "test_share",
-        "skip_bad",
-        "overwrite",
-    )
-    store = prepare(args.source, args.store, **{name: getattr(args, name) for name in options})
+    given = {k: v for k, v in vars(args).items() if k not in ("run", "prog", "local_rank")}
+    store = prepare(**given)
     print_summary(summarise(store))
+    print()
+    rows = examples(store)
+    print_table(list(rows[0]), ([value or "" for value in row.values()] for row in rows))

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from scnet.cli.options import add_device, add_overwrite, add_show_faces, add_tracking
+from scnet.cli.options import add_device, add_overwrite, add_show_faces, add_size, add_tracking
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -14,13 +14,13 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--data.store", dest="store", metavar="STORE", help="(default: the runs' own)"
     )
-    for add in add_show_faces, add_overwrite, add_tracking, add_device:
+    for add in add_show_faces, add_overwrite, add_size, add_tracking, add_device:
         add(parser)
 
 
 def run(args: Namespace) -> None:
     from scnet.report.page import write_report
 
-    options = ("store", "show_faces", "overwrite", "tracking_uri", "device")
+    options = ("store", "show_faces", "overwrite", "tracking_uri", "device", "size")
     write_report(args.runs, args.out, **{name: getattr(args, name) for name in options})
     print(args.out)

@@ -4,47 +4,54 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-import scnet
-from scnet.cli.options import add_json, add_model, add_overwrite, add_show_faces
+from scnet.cli import options
 from scnet.storage.files import check_free
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_model(parser)
+    options.add_model(parser)
     parser.add_argument("gallery", type=Path, metavar="GALLERY.parquet", help="from `scnet embed`")
     parser.add_argument("queries", nargs="+", metavar="QUERY", help="images, or folders of them")
     parser.add_argument("--top", type=int, default=10, metavar="K", help="(default: %(default)s)")
-    add_json(parser)
+    text = "name each identity once, by its best image"
+    parser.add_argument("--by-person", action="store_true", help=text)
+    text = "drop matches below this score, which `scnet calibrate` finds"
+    parser.add_argument("--min-score", type=float, metavar="X", help=text)
+    options.add_json(parser)
     parser.add_argument("--picture", type=Path, metavar="FILE.png", help="draw the matches")
-    add_show_faces(parser)
-    add_overwrite(parser)
+    options.add_show_faces(parser)
+    options.add_overwrite(parser)
+
+
+def query_files(name: str) -> list[str]:
+    if not Path(name).is_dir():
+        return [name]
+    from scnet.data.prepare.listing import list_images
+
+    return [str(Path(name, record.path)) for record in list_images(Path(name))[1]]
 
 
 def run(args: Namespace) -> None:
-    from scnet.data.prepare.listing import list_images
-
-    queries: list[str] = []
-    for name in args.queries:
-        inside = list_images(Path(name))[1] if Path(name).is_dir() else None
-        queries += [str(Path(name, path)) for path in inside] if inside else [name]
+    queries = [file for name in args.queries for file in query_files(name)]
     if args.picture:
         check_free(args.picture, args.overwrite, queries)
-    model = scnet.load(args.model, args.device, args.tracking_uri)
-    found = model.search(args.gallery, queries, args.top)
+    model = options.load_model(args)
+    found = model.search(
+        args.gallery, queries, args.top, by_person=args.by_person, min_score=args.min_score
+    )
 
+    pairs = zip(queries, found, strict=True)
     if args.json:
-        pairs = zip(queries, found, strict=True)
         print(
             json.dumps(
-                [{"query": q, "matches": [m._asdict() for m in ms]} for q, ms in pairs], indent=2
+                [{"query": q, "matches": [m.to_json() for m in ms]} for q, ms in pairs], indent=2
             )
         )
-    else:
-        for query, matches in zip(queries, found, strict=True):
-            print(query, *(f"  {match.score:.4f}  {match.path}" for match in matches), sep="\n")
+    for query, matches in () if args.json else pairs:
+        lines = [f"{m.score:.4f}  {m.path}  {m.identity or ''}".rstrip() for m in matches]
+        print(query, *(lines or ["not in the gallery"]), sep="\n  ")
     if args.picture:
         from scnet.inference.gallery import Gallery
         from scnet.report.matches import write_matches
 
-        images = Gallery(args.gallery, model.digest).images
-        write_matches(queries, found, images, args.picture, args.show_faces)
+        write_matches(queries, found, Gallery(args.gallery).images, args.picture, args.show_faces)

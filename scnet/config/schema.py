@@ -11,6 +11,8 @@ Decoder = Literal["auto", "dali", "torchvision"]
 Device = Literal["auto", "cuda", "cpu"]
 Precision = Literal["auto", "bf16", "fp16", "fp32"]
 
+DEFAULT_PARSER = "mattmdjaga/segformer_b2_clothes"
+
 
 @dataclass(frozen=True)
 class DataConfig:

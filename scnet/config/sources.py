@@ -140,7 +140,7 @@ def wrong_value(message: str, values: dict[str, Any]) -> str:
     if not (match := re.search(r'"(\w+)\.(\w+)"', message)) or match[0][1:-1] not in values:
         return message
     kind = get_type_hints(type(getattr(Config(), match[1])))[match[2]]
-    return f"{match[1]}.{match[2]} is {values[match[0][1:-1]]!r}, but must be {in_words(kind)}."
+    return f"{match[1]}.{match[2]} is {values[match[0][1:-1]]}, but must be {in_words(kind)}."
 
 
 def in_words(kind: Any) -> str:

@@ -128,18 +128,12 @@ def write_shards(folder: Path, chunks: Iterable[Chunk]) -> tuple[pa.Table, str]:
     return pa.Table.from_batches(index, INDEX_SCHEMA).combine_chunks(), content.hexdigest()
 
 
-def write_index(
-    folder: Path, index: pa.Table, masks_digest: str, protocol: Protocol, notes: dict[str, Any]
-) -> None:
+def write_index(folder: Path, index: pa.Table, header: dict[str, Any]) -> None:
     """Completes a store whose shards are written."""
     with pa.ipc.new_file(str(folder / INDEX), INDEX_SCHEMA) as writer:
         writer.write_table(index)
-    header = {
-        "fingerprint": fingerprint_of(index, protocol, masks_digest),
-        "protocol": protocol.to_json(),
-        "index_digest": digest_of(folder / INDEX),
-        "files": {path.name: path.stat().st_size for path in sorted(folder.glob("*.arrow"))},
-    }
-    (folder / HEADER).write_text(FORMAT.dumps(header | notes), encoding="utf-8")
+    files = {path.name: path.stat().st_size for path in sorted(folder.glob("*.arrow"))}
+    header = header | {"index_digest": digest_of(folder / INDEX), "files": files}
+    (folder / HEADER).write_text(FORMAT.dumps(header), encoding="utf-8")
     for path in folder.iterdir():
         flush(path)

@@ -19,8 +19,9 @@ from scnet.data.stores import Stores
 from scnet.device import explained
 from scnet.distributed.ranks import SINGLE_RANK, Ranks
 from scnet.errors import UserError
+from scnet.evaluation.details import Details
 from scnet.evaluation.lineage import trained_on
-from scnet.evaluation.ranking import Scores, score
+from scnet.evaluation.ranking import Scores, compare, rank_queries, summarise_outcomes
 from scnet.model.saved import Model
 from scnet.runtime.cpu import keep_freed_memory
 from scnet.runtime.encoder import Encoder
@@ -77,15 +78,24 @@ class Evaluator:
         return sides
 
     def __call__(
-        self, encoder: Encoder, splits: dict[str, Retrieval], rerank: bool = False
+        self,
+        encoder: Encoder,
+        splits: dict[str, Retrieval],
+        rerank: bool = False,
+        details: Details | None = None,
     ) -> Scores:
         """`splits` are by the prefix that their scores get."""
         scores: Scores = {}
         for prefix, split in splits.items():
-            query, gallery = self.features(encoder, split)
+            features = self.features(encoder, split)
             with self.ranks.sync_errors():
-                found = score(query, gallery, split, rerank) if self.ranks.is_main else {}
-            scores |= {prefix + setting: values for setting, values in found.items()}
+                if self.ranks.is_main:
+                    similarities = compare(features[0], features[1], rerank)
+                    outcomes = rank_queries(similarities, split)
+                    found = summarise_outcomes(outcomes, split)
+                    scores |= {prefix + setting: values for setting, values in found.items()}
+                    if details:
+                        details.write(features, similarities, outcomes, split)
         return self.ranks.broadcast_object(scores)
 
 
@@ -113,7 +123,7 @@ def evaluate(
     device: torch.device,
     decoder: Decoder = "auto",
     rerank: bool = False,
+    details: Details | None = None,
 ) -> Scores:
-    return evaluator_for(stores, device, decoder)(
-        model.encoder, fair_test_sets([model], stores), rerank
-    )
+    tests = fair_test_sets([model], stores)
+    return evaluator_for(stores, device, decoder)(model.encoder, tests, rerank, details)

@@ -1,5 +1,6 @@
 """Scoring features that any program wrote to an .npz or a .mat file."""
 
+import json
 import re
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
@@ -18,6 +19,8 @@ from scnet.runtime.cpu import keep_freed_memory
 
 SIDES = ("query", "gallery")
 KINDS = ("features", "identity", "camera", "outfit", "tracklet")
+PROTOCOL = "protocol"
+"""The array in which `scnet evaluate` notes a benchmark's own rules."""
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
@@ -25,7 +28,9 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
         try:
             if path.suffix.lower() != ".mat":
                 with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-                    return {key: arrays[key] for key in arrays if side_and_name(key)}
+                    return {
+                        key: arrays[key] for key in arrays if side_and_name(key) or key == PROTOCOL
+                    }
             from scipy.io import loadmat
 
             return {key: array for key, array in loadmat(file).items() if side_and_name(key)}
@@ -43,9 +48,9 @@ def side_and_name(key: str) -> tuple[str, str] | None:
     return None
 
 
-def read_pairs(path: Path) -> dict[str, list[np.ndarray]]:
+def read_pairs(arrays: dict[str, np.ndarray], path: Path) -> dict[str, list[np.ndarray]]:
     """The query's and the gallery's array of each kind."""
-    arrays, found = read_arrays(path), {}
+    found = {}
     for side in SIDES:
         keys = {cut[1]: key for key in arrays if (cut := side_and_name(key)) and cut[0] == side}
         for kind, name in match_names(keys, KINDS, f"the {side} of {path.name}").items():
@@ -94,7 +99,15 @@ def joined_labels(kind: str, pair: list[np.ndarray], counts: list[int]) -> np.nd
 @explained("Scoring")
 @keep_freed_memory()
 def score_file(path: Path, device: torch.device, rerank: bool = False) -> Scores:
-    labels = read_pairs(path)
+    labels, protocol = read_pairs(arrays := read_arrays(path), path), Protocol()
+    if PROTOCOL in arrays:
+        try:
+            protocol = Protocol.from_json(json.loads(str(arrays[PROTOCOL])))
+        except (ValueError, TypeError, KeyError):
+            raise UserError(
+                f"`{PROTOCOL}` in {path} is not one that scnet wrote. Remove it."
+            ) from None
+    del arrays
     query, gallery = features = labels.pop("features")
     numeric = all(side.dtype.kind in "fiub" for side in features)
     if not numeric or query.ndim != 2 or query.shape[1:] != gallery.shape[1:]:
@@ -110,7 +123,7 @@ def score_file(path: Path, device: torch.device, rerank: bool = False) -> Scores
         say(f"{np.count_nonzero(~kept):,} images of identity {JUNK} are junk, and are not used")
         for side, rows in enumerate(np.split(kept, [len(query)])):
             tables[side], features[side] = tables[side].filter(rows), features[side][rows]
-    retrieval = Retrieval(tables[0], tables[1], Protocol())
+    retrieval = Retrieval(tables[0], tables[1], protocol)
     retrieval.require_matches(str(path))
     on_device = [torch.from_numpy(np.ascontiguousarray(x, np.float32)).to(device) for x in features]
     return score(on_device[0], on_device[1], retrieval, rerank)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from scnet.data.protocol import Retrieval
 from scnet.data.store import Store
 from scnet.data.stores import Stores
 from scnet.evaluation.evaluate import evaluator_for
+from scnet.evaluation.open_set import OpenSet
 from scnet.evaluation.ranking import RANKS, compare, rank_queries
 from scnet.model.saved import Model
 from scnet.runtime.hardware import batch_length, without_overflow
@@ -50,10 +51,19 @@ class Analysis:
         self.similarities = compare(query, gallery)
         self.outcomes = rank_queries(self.similarities, self.test)
 
-    def intervals(self, setting: str) -> np.ndarray:
-        """Of the four ranks, mAP and mINP."""
-        queries, first, precision, inp = self.outcomes[setting].T
-        values = np.column_stack([*(first <= rank for rank in RANKS), precision, inp])
+    @cached_property
+    def open_set(self) -> OpenSet:
+        return OpenSet.of(self.similarities, self.test)
+
+    def per_query(self, setting: str) -> np.ndarray:
+        """(Q, 6): the four ranks, AP and INP."""
+        _, first, precision, inp = self.outcomes[setting].T
+        return np.column_stack([*(first <= rank for rank in RANKS), precision, inp])
+
+    def intervals(self, setting: str, less: "Analysis | None" = None) -> np.ndarray:
+        """Of those six means, or of their differences from another model's, query by query."""
+        queries, values = self.outcomes[setting][:, 0], self.per_query(setting)
+        values = values - less.per_query(setting) if less else values
         return bootstrap(values, self.test.labels["identity"][0][queries.astype(int)])
 
     def by_camera(self, setting: str) -> dict[str, tuple[int, float, float]]:

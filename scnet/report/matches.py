@@ -1,5 +1,6 @@
 """A picture of a search: a row for each query, with its matches and their scores."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from PIL import Image, ImageDraw
 from scnet.console import warn
 from scnet.data.store import HEADER, Store
 from scnet.errors import UserError
-from scnet.inference.gallery import Match
+from scnet.inference.search import Match
 from scnet.report.faces import pixelate_head
 from scnet.report.pictures import SIZE, Album, write_grid
 from scnet.runtime.images import BadFileError
@@ -29,7 +30,7 @@ def write_matches(
     queries: list[str], found: list[list[Match]], images: Path, path: Path, show_faces: bool
 ) -> None:
     """`images` is the folder or the store that the gallery was embedded from."""
-    album = Album(Store(images), show_faces) if (images / HEADER).exists() else None
+    albums = cache(lambda folder: Album(Store(folder), show_faces))
 
     def from_file(file: Path) -> np.ndarray:
         try:
@@ -39,15 +40,20 @@ def write_matches(
         return pixels if show_faces else pixelate_head(pixels, None)
 
     def of_match(match: Match) -> np.ndarray:
-        if album:
-            return album[pc.index(album.store.index["path"], match.path).as_py()]
-        return from_file(images / match.path)
+        file = images / match.path
+        for folder in images, *file.parents:
+            if (folder / HEADER).exists() and (folder == images or not file.exists()):
+                path = match.path if folder == images else file.relative_to(folder).as_posix()
+                if (row := pc.index(albums(folder).store.index["path"], path).as_py()) >= 0:
+                    return albums(folder)[row]
+        return from_file(file)
 
-    if max(len(queries), len(found[0])) > MOST:
+    if max(len(queries), *map(len, found)) > MOST:
         warn(f"the picture shows the first {MOST} queries and matches alone")
     rows = [
         [captioned(from_file(Path(query)), "query")]
         + [captioned(of_match(match), f"{match.score:.3f}") for match in matches[:MOST]]
         for query, matches in zip(queries[:MOST], found, strict=False)
     ]
-    write_grid(rows, path)
+    blank = np.full_like(rows[0][0], 255)
+    write_grid([row + [blank] * (max(map(len, rows)) - len(row)) for row in rows], path)

@@ -23,6 +23,7 @@ from scnet.evaluation.ranking import deciding_setting
 from scnet.report.analysis import Analysis, masked_sample
 from scnet.report.charts import line_chart
 from scnet.report.pictures import PART_COLOURS, Album, with_activation, with_parts
+from scnet.report.runs import differing_keys, stopped_early
 from scnet.runtime.cpu import keep_freed_memory
 from scnet.storage.files import check_free, write_text
 from scnet.storage.history import History
@@ -86,6 +87,24 @@ class Page:
             }
             yield line_chart(f"CMC, {setting} (%)", "rank", lines)
 
+    def open_set_charts(self) -> Iterator[bytes]:
+        curves = {name: run.open_set.curve() for name, run in self.runs.items()}
+        lines = {
+            n: (100 * np.array(c["false_alarms"]), 100 * np.array(c["found"]))
+            for n, c in curves.items()
+        }
+        yield line_chart("Found at rank 1 (%)", "strangers who get a match (%)", lines)
+        for name, run in self.runs.items():
+            counts = run.open_set.histograms()
+            centres = 100 * np.array(counts.pop("edges")[1:]) - 1
+            used = slice(np.flatnonzero(np.sum(list(counts.values()), 0))[0], None)
+            shown = {
+                kind.replace("_", " "): (centres[used], each[used]) for kind, each in counts.items()
+            }
+            yield line_chart(
+                "Best scores", "cosine x 100", {f"{name}: {k}": v for k, v in shown.items()}
+            )
+
     def history_charts(self) -> Iterator[bytes]:
         for key in (
             "loss/total",
@@ -136,12 +155,16 @@ def write_report(
     overwrite: bool = False,
     tracking_uri: str = "auto",
     device: Device = "auto",
+    size: tuple[int, int] | None = None,
 ) -> None:
     """What `scnet report` does."""
     check_free(out, overwrite, runs)
     stores, where = Stores([store or own_store(runs)]), pick_device(device)
     named = dict(zip(short_names(runs), runs, strict=True))
-    models = {name: open_model(run, tracking_uri) for name, run in named.items()}
+    models = {
+        name: open_model(run, tracking_uri, size if str(run).startswith("timm:") else None)
+        for name, run in named.items()
+    }
     data, test = stores.named[""], fair_test_sets(models.values(), stores)[""]
     page = Page(
         {name: Analysis(model, stores, test, where) for name, model in models.items()},
@@ -157,6 +180,8 @@ def write_report(
     templates.filters |= {"uri": data_uri, "percent": lambda share: f"{100 * share:.1f}"}
     extras = {
         "lists": LISTS,
+        "differing": differing_keys(named),
+        "stopped": {name: steps for name, run in named.items() if (steps := stopped_early(run))},
         "remarks": remarks(test, "test"),
         "part_colours": PART_COLOURS.tolist(),
         "masked": masked_sample(data, page.test),

@@ -19,12 +19,16 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
+def hidden_beside(path: Path, ending: str) -> Path:
+    # The whole name may be too long to add to, so its checksum stands for the rest of it.
+    return path.with_name(f".{path.name[:40]}.{zlib.crc32(os.fsencode(path.name)):x}.{ending}")
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a name to write to, which becomes `path` only if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    # The whole name may be too long to add to, so its checksum stands for the rest of it.
-    draft = path.with_name(f".{path.name[:40]}.{zlib.crc32(os.fsencode(path.name)):x}.partial")
+    draft = hidden_beside(path, "partial")
     try:
         yield draft
         flush(draft)
@@ -34,12 +38,14 @@ def atomic(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def check_free(path: Path, overwrite: bool, inputs: Iterable[str | Path] = ()) -> None:
+def check_free(
+    path: Path, overwrite: bool, inputs: Iterable[str | Path] = (), advice: str = ""
+) -> None:
     """Refuses to write over a file unasked, and over one of the command's inputs at all."""
     if path.exists() and any(Path(each).exists() and path.samefile(each) for each in inputs):
         raise UserError(f"{path} is an input of this command. Name a new file.")
     if path.exists() and not (overwrite and path.is_file()):
-        raise UserError(f"{path} exists. Name a new file, or give `--overwrite`.")
+        raise UserError(f"{path} exists. Name a new file, or give `--overwrite`.{advice}")
 
 
 def write_text(path: Path, text: str) -> None:

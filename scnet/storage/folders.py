@@ -52,7 +52,7 @@ class FolderFormat:
             yield cast(dict[str, Any], self.read(folder))
 
 
-STORE = FolderFormat("store.json", Format("scnet-store", 1))
+STORE = FolderFormat("store.json", Format("scnet-store", 2))
 MASKS = FolderFormat("masks.json", Format("scnet-masks", 1, ("images", "parser")))
 RUN = FolderFormat(
     "run.json",

@@ -109,7 +109,7 @@ class DeepSpeedEngine(Engine):
         if self.must_link:
             self.optimizer_state = ShardedState(self.optimizer_state, self.deepspeed.utils)
         # Its flat buffers hold plain weights. The feature maps stay channels-last.
-        self.method.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        self.method.to(memory_format=torch.contiguous_format)
         self.runtime, *_ = self.deepspeed.initialize(
             model=self.method,
             optimizer=self.optimizer,  # the "Adam" of its config is AdamW

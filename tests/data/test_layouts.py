@@ -183,7 +183,7 @@ LTCC = ["train/001_1_c1_1.png", "query/002_1_c1_2.png", "test/002_2_c2_3.png"]
     ("names", "layout", "message"),
     [
         (["1.jpg", "2.jpg"], None, "none of the known layouts"),
-        (LTCC[:2], None, "none of the known layouts"),
+        (LTCC[:2], None, "--pattern"),
         (LTCC[:2], "ltcc", "lacks what `ltcc` has"),
         (LTCC, "ltc", "no layout ltc"),
         ([*LTCC, "train/holiday.png"], None, "holiday.png: is not named like"),

@@ -60,7 +60,7 @@ def test_parquet_labels_may_be_of_any_type(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("identity", "who", "columns `path` and `identity`"),
+        ("identity", "who", "columns `path` and `identity`.*--columns"),
         ("camera", "identity", "`identity` twice"),
         ("007", "", "line 2: has no identity"),
         ("007", "Ng, Zoë", "line 2: has 5 cells"),

@@ -53,13 +53,13 @@ def test_a_bad_mask_gets_its_cause(data, message):
         storable_mask(data, "scnet", (3, 4))
 
 
-@pytest.mark.parametrize("true", SCHEMES)
+@pytest.mark.parametrize("true", ["scnet", "atr", "lip"])
 def test_the_scheme_is_told_and_a_wrong_one_refused(figures, true):
     sample = [
         in_scheme(np.asarray(Image.open(p)), true) for p in figures.parent.glob("masks/*_0_0.png")
     ]
     assert choose_scheme(sample, None) == choose_scheme(sample, true) == true
-    for wrong in set(SCHEMES) - {true}:
+    for wrong in {"scnet", "atr", "lip"} - {true}:
         with pytest.raises(UserError, match=f"--mask-scheme {true}"):
             choose_scheme(sample, wrong)
 
@@ -112,4 +112,4 @@ def test_a_mask_that_would_fit_two_images_goes_to_neither(figures, tmp_path):
         shutil.copy(figures.parent / "images/0000_0_0.jpg", tmp_path / f"set/{person}/{name}.jpg")
         shutil.copy(figures.parent / "masks/0000_0_0.png", tmp_path / f"set/masks/{name}.png")
     with pytest.raises(UserError, match=r"a/2.jpg: has no mask of its own\n.*b/2.jpg"):
-        prepare(tmp_path / "set", tmp_path / "store", test_share=0)
+        prepare(tmp_path / "set", tmp_path / "store", test_share=0, masks=tmp_path / "set/masks")

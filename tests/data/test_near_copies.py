@@ -9,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageEnhance
 
-from scnet.data import near_copies
-from scnet.data.prepare import prepare
+from scnet.data.prepare import near_copies, prepare
 from scnet.data.prepare.near_copies import HEIGHT, WIDTH, find_runs, thumbnail
 from scnet.data.protocol import Protocol, Retrieval
 from scnet.errors import UserError

@@ -60,7 +60,7 @@ def test_a_set_with_no_masks_trains_the_baseline_and_says_how_to_get_them(
         tiny_file(),
     ]
     refused = scnet(*words)
-    assert refused.status == 2 and "--parser" in refused.err
+    assert refused.status == 2 and "scnet parse STORE" in refused.err
     assert scnet(*words, "baseline").status == 0
 
 

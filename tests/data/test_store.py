@@ -51,6 +51,6 @@ def test_a_flipped_bit_is_found_by_whatever_reads_it(store, scnet, tiny_file, tm
 
 def test_a_store_from_a_newer_release_is_named_as_such(store, tmp_path):
     header = shutil.copytree(store.path, tmp_path / "store") / "store.json"
-    header.write_text(json.dumps(json.loads(header.read_text()) | {"version": 2}))
-    with pytest.raises(UserError, match=r"version 2 .* Upgrade"):
+    header.write_text(json.dumps(json.loads(header.read_text()) | {"version": 9}))
+    with pytest.raises(UserError, match=r"version 9 .* Upgrade"):
         Store(header.parent)

@@ -103,4 +103,4 @@ def test_one_identity_that_fills_the_gallery_takes_no_more_memory(monkeypatch):
         )
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < 1.5 * peaks[0]
+    assert max(peaks) < 1.5 * 4 * ranking.BLOCK_CELLS

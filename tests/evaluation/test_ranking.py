@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scnet.data.protocol import STANDARD, Protocol, Retrieval, Setting
-from scnet.evaluation import products, ranking
+from scnet.evaluation import ranking
+from scnet.runtime.cpu import products
 
 
 def by_the_book(similarity, query, gallery, setting):

@@ -93,4 +93,9 @@ def test_a_model_remembers_its_ancestors_once_they_are_gone(
 def test_validation_keeps_only_new_people_and_no_test_image(tiny, finished, resplit, tmp_path):
     store = resplit(lambda p, _: "train" if p < 10 else "val" if p < 16 else "val test")
     run = Run(tiny({"model.init": str(finished), "data.store": str(store)}), tmp_path / "run")
-    assert set(run.data.splits.val.query["identity"].to_pylist()) == {"p12", "p13", "p14", "p15"}
+    assert set(run.data.splits.val[""].query["identity"].to_pylist()) == {
+        "p12",
+        "p13",
+        "p14",
+        "p15",
+    }

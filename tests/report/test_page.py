@@ -51,7 +51,10 @@ def test_the_page_stands_alone_hides_heads_and_keeps_labels_as_text(
     (source / "manifest.csv").write_text(labels)
     store = prepare(source, tmp_path / "store")
     baseline = tmp_path / "<b>$^$"
-    train(tiny({"data.store": str(store.path), "model.streams": ["raw"]}), baseline)
+    train(
+        tiny({"data.store": str(store.path), "model.streams": ["raw"], "train.max_steps": 9}),
+        baseline,
+    )
     assert "different data" in scnet("report", finished, baseline, "--out", tmp_path / "r.html").err
 
     pages = []
@@ -65,4 +68,5 @@ def test_the_page_stands_alone_hides_heads_and_keeps_labels_as_text(
     )
     hidden, shown = (set(re.findall(r'data:image/jpeg[^"]*', page)) for page in pages)
     assert len(hidden) > 20 and not hidden & shown
+    assert "<td>model.streams</td>" in pages[0] and "stopped early</b>, at step 9 of 18" in pages[0]
     assert pages[0].count("learned parts") == 1 and "Activation on clothes" in pages[0]

@@ -16,7 +16,8 @@ from scnet.data.loading.resample import BILINEAR, NEAREST, resample
 def decode(loader: Loader, specs: Iterator[BatchSpec]) -> Iterator[tuple[Tensor, Tensor | None]]:
     gpu, size = loader.device.type == "cuda", loader.size
     columns = ("image", "mask") if loader.masks else ("image",)
-    first = next(specs)
+    if (first := next(specs, None)) is None:
+        return
     ahead, specs = tee(chain([first], specs))
 
     def files(spec: BatchSpec) -> list[Any]:

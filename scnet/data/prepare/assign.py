@@ -5,8 +5,9 @@ from heapq import nsmallest
 
 import pyarrow as pa
 
-from scnet.console import say
-from scnet.data.prepare.layouts.records import Record
+from scnet.console import say, warn
+from scnet.data.prepare.layouts.records import DISTRACTOR, SPLIT_NAMES, Record
+from scnet.data.protocol import Protocol, Retrieval
 from scnet.data.splits import draw_queries
 from scnet.errors import UserError
 
@@ -15,7 +16,7 @@ GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
 def label_table(records: list[Record]) -> pa.Table:
-    names = "identity", "camera", "outfit"
+    names = "identity", "camera", "outfit", "tracklet"
     return pa.table({n: pa.array([getattr(r, n) for r in records], pa.string()) for n in names})
 
 
@@ -36,11 +37,15 @@ def draw_test_people(names: set[str], share: float) -> set[str]:
     return {*lowest, *(name for name, lot in lots.items() if lot < share)}
 
 
-def assign_splits(records: list[Record], test_share: float) -> list[Record]:
+def assign_splits(records: list[Record], test_share: float, video: bool = False) -> list[Record]:
     """Leaves every record in one of the store's splits. Each draw is seeded."""
     if not 0 <= test_share <= 1:
         raise UserError(f"`--test-share` is {test_share}, but must be between 0 and 1.")
-    if records[0].split is None:
+    distractors = [record for record in records if record.split == DISTRACTOR]
+    records = [record for record in records if record.split != DISTRACTOR]
+    if unknown := {r.split for r in records} - {None, *SPLIT_NAMES.values()}:
+        raise UserError(f"The layout gave the split {unknown.pop()!r}, which is not known.")
+    if any(record.split is None for record in records):
         tested = draw_test_people({record.identity for record in records}, test_share)
         if test_share < 1 and all(record.identity in tested for record in records):
             raise UserError("There are too few identities to split into training and test people.")
@@ -58,9 +63,31 @@ def assign_splits(records: list[Record], test_share: float) -> list[Record]:
             )
         members = [record for record in records if record.split == whole]
         # Beside given queries it is the gallery, as in LTCC.
-        asks = iter(draw_queries(label_table(members)) & (query not in present))
+        asks = iter(draw_queries(label_table(members), video) & (query not in present))
         records = [
             r._replace(split=query if next(asks) else gallery) if r.split == whole else r
             for r in records
         ]
+    if any(record.split == "gallery" for record in records):
+        return records + [record._replace(split="gallery") for record in distractors]
+    if distractors:
+        say(f"{len(distractors):,} images are distractors, and there is no gallery to put them in")
     return records
+
+
+def without_useless_validation(records: list[Record], protocol: Protocol) -> list[Record]:
+    """A folder `val` often holds the training people again, to measure a classifier on."""
+    query, gallery = (
+        [r for r in records if r.split == f"val_{side}"] for side in ("query", "gallery")
+    )
+    if not (query or gallery):
+        return records
+    known = {record.identity for record in records if record.split == "train"}
+    if all(record.identity in known for record in query + gallery):
+        cause = "it shows the training people"
+    elif not Retrieval(label_table(query), label_table(gallery), protocol).can_be_scored():
+        cause = "none of its images has a match"
+    else:
+        return records
+    warn(f"the {len(query + gallery):,} validation images are not used: {cause}")
+    return [record for record in records if record.split not in ("val_query", "val_gallery")]

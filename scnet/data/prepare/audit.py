@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from scnet.console import warn
 from scnet.data.prepare.layouts.records import Layout
-from scnet.data.protocol import Retrieval
+from scnet.data.protocol import Retrieval, tracklets_of
 from scnet.data.store import SPLITS
 from scnet.errors import UserError, listing
 
@@ -56,8 +56,13 @@ def report_copies(first: pa.Table, second: pa.Table, where: str) -> None:
 def matches_published(splits: dict[str, pa.Table], layout: Layout) -> bool:
     differences = []
     for name, published in layout.published.items():
-        found = len(pc.unique(splits[name]["identity"])), len(splits[name])
-        for what, ours, theirs in zip(("identities", "images"), found, published, strict=True):
+        images, video = splits[name], layout.protocol.video
+        found = (
+            len(pc.unique(images["identity"])),
+            len(tracklets_of(images)[0] if video else images),
+        )
+        titles = "identities", "tracklets" if video else "images"
+        for what, ours, theirs in zip(titles, found, published, strict=True):
             if theirs not in (None, ours):
                 differences.append(f"{name}: {ours:,} {what}, published {theirs:,}")
     if differences:

@@ -19,9 +19,14 @@ NAMES = {
     "tracklet": "track(let)?" + NUMBERED,
     "split": "split|subset|partition",
     "mask": "mask(path|file)?",
+    "dataset": "dataset(name)?",
 }
 CLUES = {"camera": "cam", "tracklet": "track"}
 """Scores come out too high without these labels, so a name that hints at one is never ignored."""
+
+
+def is_junk(identity: str) -> bool:
+    return identity.removesuffix(".0") == JUNK
 
 
 def plain(name: str) -> str:

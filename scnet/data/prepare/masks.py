@@ -35,6 +35,11 @@ def translation(column: int) -> bytes:
 
 SCHEMES = {"scnet": bytes(Label), "atr": translation(0), "lip": translation(1)}
 """For each scheme, the stored label of each of its own."""
+TORSO_SKIN = 10
+"""CIHP's labels are LIP's, but for this one, which LIP gives to jumpsuits."""
+SCHEMES["cihp"] = bytes(
+    Label.ARMS if n == TORSO_SKIN else to for n, to in enumerate(SCHEMES["lip"])
+)
 
 IMAGE_NOTE = "scnet.image"
 

@@ -4,7 +4,6 @@ Trackers write one such run for each pass of a person. Counted as matches, they 
 perfect. Two frames are near-copies if their thumbnails correlate, at the best of nine shifts.
 """
 
-import re
 from collections import defaultdict
 from itertools import product
 
@@ -13,6 +12,7 @@ import pyarrow as pa
 from PIL import Image
 
 from scnet.console import say
+from scnet.data.prepare.walk import natural_order
 
 HEIGHT, WIDTH = 24, 12
 LEAST_CORRELATION = 0.88
@@ -53,11 +53,6 @@ def find_runs(thumbnails: np.ndarray) -> np.ndarray:
     while (first != first[first]).any():
         first = first[first]
     return first
-
-
-def natural_order(path: str) -> str:
-    """So that frame9 comes before frame10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path)
 
 
 def with_tracklets(index: pa.Table, thumbnails: list[bytes | None]) -> pa.Table:

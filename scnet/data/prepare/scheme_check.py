@@ -1,6 +1,5 @@
 """Telling a mask's label scheme by where its labels lie."""
 
-from collections.abc import Iterable
 from itertools import combinations
 from math import comb
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from scnet.console import say
 from scnet.data.labels import PARTS, Label
-from scnet.data.prepare.masks import SCHEMES
+from scnet.data.prepare.masks import SCHEMES, TORSO_SKIN
 from scnet.errors import UserError
 
 PASCAL = bytes(
@@ -38,9 +37,18 @@ def fit(labels: np.ndarray, table: bytes) -> float:
     return max(0, votes) / comb(len(PARTS), 2)
 
 
-def choose_scheme(sample: Iterable[np.ndarray], stated: str | None) -> str:
+def shows_necks(sample: list[np.ndarray]) -> bool:
+    """Whether label 10 is common and small, as CIHP's neck is and LIP's jumpsuit is not."""
+    shares = [
+        np.count_nonzero(m == TORSO_SKIN) / np.count_nonzero(m) for m in sample if TORSO_SKIN in m
+    ]
+    return 4 * len(shares) > len(sample) and bool(np.median(shares) < 0.15)
+
+
+def choose_scheme(sample: list[np.ndarray], stated: str | None) -> str:
     """The stated scheme if the sample bears it out; with none stated, the one that clearly fits."""
-    tables = SCHEMES | {"pascal": PASCAL}
+    twin = "cihp" if stated == "cihp" or (stated != "lip" and shows_necks(sample)) else "lip"
+    tables = {name: SCHEMES[name] for name in ("scnet", "atr", twin)} | {"pascal": PASCAL}
     rows = [[fit(mask, table) for table in tables.values()] for mask in sample]
     fits = dict(zip(tables, np.mean(rows, axis=0), strict=True))
     best, second, *_ = ranked = sorted(fits, key=lambda name: -fits[name])

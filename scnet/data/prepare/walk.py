@@ -1,6 +1,7 @@
 """Listing the images in a user's folder, past clutter, masks and scnet's own outputs."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from scnet.data.prepare.masks import read_indices
-from scnet.runtime.images import SUFFIXES, BadFileError, read_file
+from scnet.runtime.images import SUFFIXES, BadFileError, opened, read_file
 from scnet.storage.folders import HEADERS
 
 CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "lost+found", "mlruns")
@@ -17,7 +18,17 @@ MASK_FOLDERS = ("masks", "processed")
 MOST_LABELS = 32
 NOTES = (
     *(".txt", ".md", ".csv", ".tsv", ".json", ".xml", ".yaml", ".yml", ".mat", ".pdf", ".zip"),
-    *(".parquet", ".html", ".onnx", ".onnx.data", ".safetensors", ".npz", ".db", ".db.lock"),
+    *(
+        ".parquet",
+        ".xlsx",
+        ".html",
+        ".onnx",
+        ".onnx.data",
+        ".safetensors",
+        ".npz",
+        ".db",
+        ".db.lock",
+    ),
 )
 SIGNATURE = "Software", "scnet"
 """A text chunk at the start of the PNG pictures that scnet draws."""
@@ -47,6 +58,11 @@ def start_of(path: Path) -> bytes:
 def holds_masks(folder: Path) -> bool:
     """By its name, and by its first files: photos are kept in folders of those names too."""
 
+    def is_image(path: str) -> bool:
+        with suppress(BadFileError), opened(read_file(folder / path)):
+            return True
+        return path.lower().endswith(SUFFIXES)
+
     def is_mask(path: str) -> bool:
         try:
             return len(np.unique(read_indices(read_file(folder / path)))) <= MOST_LABELS
@@ -56,7 +72,7 @@ def holds_masks(folder: Path) -> bool:
     if folder.name.lower() not in MASK_FOLDERS:
         return False
     sample = list(islice(walk(folder), 5))
-    return 2 * sum(map(is_mask, sample)) > len(sample)
+    return 2 * sum(map(is_mask, sample)) > len(sample) or not any(map(is_image, sample))
 
 
 def child(root: Path, names: str) -> Path | None:
@@ -114,3 +130,8 @@ def stem(path: str) -> str:
     while path.lower().endswith(SUFFIXES):
         path = path.rpartition(".")[0]
     return path
+
+
+def natural_order(path: str) -> str:
+    """So that frame9 comes before frame10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,12 +16,24 @@ from scnet.storage.files import read_text
 
 SPLIT_NAMES = {name: name for name in (*SPLITS, "val", "test")} | {
     "training": "train",
+    "testing": "test",
+    "queries": "query",
     "valid": "val",
     "validation": "val",
     "probe": "query",
     "test_query": "query",
     "test_gallery": "gallery",
 }
+
+
+DISTRACTOR = "distractor"
+"""In place of a split: an image of nobody in particular, which can only be in a gallery."""
+
+
+def split_named(name: str) -> str | None:
+    """The split that a folder or a cell names, such as `Train`, `image_test` or `val-set`."""
+    plain = re.sub(r"[\s-]+", "_", name.strip().lower())
+    return SPLIT_NAMES.get(re.sub(r"^(images?|bounding_box|bbox)_|_(set|images)$", "", plain))
 
 
 class Record(NamedTuple):
@@ -46,17 +58,26 @@ class Problem(NamedTuple):
 Found = Iterator[Record | Problem]
 
 
+class Tracklet(NamedTuple):
+    labels: Record
+    """Its `path` is the frames' folder."""
+    frames: Sequence[str]
+    """Their file names, in order."""
+
+
 @dataclass(frozen=True)
 class Layout:
     name: str
     marks: tuple[str, ...]
     """Paths whose presence tells the layout. `a|b` is either."""
-    read: Callable[[Path], Found]
+    read: Callable[[Path], Iterator[Record | Tracklet | Problem]]
     protocol: Protocol = field(default_factory=Protocol)
     published: dict[str, tuple[int | None, int | None]] = field(default_factory=dict)
-    """Identities and images of each split, or of `all`, where they are known."""
+    """Identities and images (for video, tracklets) of each split or of `all`, where known."""
     remark: str = ""
     """What the reader leaves out on purpose."""
+    guessed: bool = False
+    """Whether folders' names alone say what is what."""
 
 
 def printable(name: str) -> str:

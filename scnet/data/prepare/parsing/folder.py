@@ -2,24 +2,30 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
+import torch
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 from torch import Tensor
 
-from scnet.config.schema import Device
-from scnet.console import progress, say
+from scnet.config.schema import DEFAULT_PARSER, Device
+from scnet.console import progress, say, warn
 from scnet.data.ahead import map_ahead
 from scnet.data.labels import COLOURS
+from scnet.data.prepare.layouts.manifest import USUAL
 from scnet.data.prepare.layouts.records import Problem
 from scnet.data.prepare.listing import list_images
 from scnet.data.prepare.masks import IMAGE_NOTE, image_digest, is_of_another_image
 from scnet.data.prepare.parsing import huggingface, schp
 from scnet.data.prepare.parsing.parser import Parser
+from scnet.data.prepare.tables import TableFormat
 from scnet.data.prepare.walk import stem
+from scnet.data.store import Store
 from scnet.device import device_name, explained, pick_device
 from scnet.errors import UserError, listing
 from scnet.runtime.hardware import fit_in_memory
@@ -30,6 +36,8 @@ from scnet.storage.folders import MASKS
 BATCH = {"cpu": 8, "cuda": 32}
 BYTES_PER_IMAGE = 300 << 20
 """An estimate of the GPU memory that SegFormer-B2 takes at 512x512."""
+
+Key = TypeVar("Key")
 
 
 def is_done(image: Path, mask: Path) -> bool:
@@ -48,26 +56,82 @@ def write_mask(mask: Image.Image, path: Path, digest: str) -> None:
         mask.save(draft, "PNG", pnginfo=note)
 
 
-def run(parser: Parser, jobs: list[tuple[Path, Path]], batch: int) -> dict[Path, str]:
-    """Writes the mask of each (image, mask) pair. Returns why some images have none."""
-    failures = {}
+def load_parser(name: str, device: torch.device) -> Parser:
+    if name == DEFAULT_PARSER:
+        warn(
+            f"the licence of {name} is reported to be non-commercial. For other uses, read it "
+            "first, or give `--parser` an ONNX export of SCHP, whose code is under the MIT licence."
+        )
+    return (schp if name.lower().endswith(".onnx") else huggingface).load(name, device)
 
-    def load(job: tuple[Path, Path]) -> tuple[Tensor, tuple[int, int], Path, str] | None:
+
+def run(
+    name: str,
+    jobs: list[tuple[Key, Path]],
+    read: Callable[[Key], bytes],
+    out: Path,
+    header: dict[str, str],
+    device: Device,
+) -> dict[Key, str]:
+    """Writes the mask of each (image, mask) pair. Returns why some images have none."""
+    where, failures = pick_device(device), {}
+    say(f"parsing {len(jobs):,} images with {name} on {device_name(where)}, into {out}")
+    parser, batch = (
+        load_parser(name, where),
+        fit_in_memory(BATCH[where.type], BYTES_PER_IMAGE, where),
+    )
+
+    def load(job: tuple[Key, Path]) -> tuple[Tensor, tuple[int, int], Path, str] | None:
         try:
-            with opened(data := read_file(job[0])) as file:
+            with opened(data := read(job[0])) as file:
                 image = upright_rgb(file)
         except BadFileError as error:
             failures[job[0]] = str(error)
             return None
         return parser.preprocess(image), image.size, job[1], image_digest(data)
 
-    with ThreadPoolExecutor() as pool, progress("parsing", len(jobs)) as update:
+    with (
+        MASKS.claim(out, header),
+        ThreadPoolExecutor() as pool,
+        progress("parsing", len(jobs)) as update,
+    ):
         loaded = filter(None, map_ahead(pool, load, jobs, 2 * batch))
         while group := list(islice(loaded, batch)):
             inputs, sizes, paths, digests = map(list, zip(*group, strict=True))
             list(pool.map(write_mask, parser.masks(inputs, sizes), paths, digests))
             update(advance=len(group))
     return failures
+
+
+def folder_header(images: Path, parser: str, out: Path) -> dict[str, str]:
+    """Refuses a folder that holds other images' masks, or another parser's."""
+    name = str(Path(parser).resolve()) if Path(parser).exists() else parser
+    header = {"images": str(images), "parser": name, "scheme": "scnet"}
+    if (theirs := MASKS.read(out)) and theirs != header:
+        raise UserError(
+            f"{out} holds masks of {theirs['images']} by {theirs['parser']}. "
+            "Remove it, or name another folder."
+        )
+    return header
+
+
+@explained("Parsing")
+def parse_store(
+    store: Store, rows: list[int], out: Path, parser: str, device: Device
+) -> dict[int, str]:
+    """Parses some of a store's images. Returns the mask of each."""
+    header = folder_header(store.path.resolve(), parser, out)
+    masks = {row: out / f"{store.index['digest'][row].as_py().hex()}-{row}.png" for row in rows}
+    if jobs := [(row, mask) for row, mask in masks.items() if not mask.exists()]:
+        run(
+            parser,
+            jobs,
+            lambda row: store.encoded("image", [row])[0].tobytes(),
+            out,
+            header,
+            device,
+        )
+    return {row: str(mask) for row, mask in masks.items()}
 
 
 @explained("Parsing")
@@ -85,24 +149,11 @@ def parse_files(
     claims = Counter(masks.values())
     if clashes := [path for path, mask in masks.items() if claims[mask] > 1]:
         raise UserError(f"These images would share a mask's name. Rename some:\n{listing(clashes)}")
-    name = str(Path(parser).resolve()) if Path(parser).exists() else parser
-    header = {"images": str(base), "parser": name, "scheme": "scnet"}
-    if (theirs := MASKS.read(out)) and theirs != header:
-        raise UserError(
-            f"{out} holds masks of {theirs['images']} by {theirs['parser']}. "
-            "Remove it, or name another folder."
-        )
-
+    header = folder_header(base, parser, out)
     jobs = [(images[path], mask) for path, mask in masks.items() if not is_done(images[path], mask)]
-    failures = {}
     if len(jobs) < len(masks):
         say(f"{len(masks) - len(jobs):,} masks are in {out} already")
-    if jobs:
-        where = pick_device(device)
-        say(f"parsing {len(jobs):,} images with {parser} on {device_name(where)}, into {out}")
-        loaded = (schp if parser.lower().endswith(".onnx") else huggingface).load(parser, where)
-        with MASKS.claim(out, header):
-            failures = run(loaded, jobs, fit_in_memory(BATCH[where.type], BYTES_PER_IMAGE, where))
+    failures = run(parser, jobs, read_file, out, header, device) if jobs else {}
     problems = [
         Problem(path, failures[image]) for path, image in images.items() if image in failures
     ]
@@ -114,9 +165,11 @@ def parse(
     out: str | Path,
     parser: str,
     device: Device = "auto",
-    encoding: str | None = None,
+    table: TableFormat = USUAL,
 ) -> tuple[dict[str, str], list[Problem]]:
     """What `scnet parse` does, for a folder or a manifest."""
-    root, paths, faulty_rows = list_images(Path(images), encoding)
-    masks, problems = parse_files(root, paths, Path(out), parser, device)
+    root, records, faulty_rows = list_images(Path(images), table)
+    masks, problems = parse_files(
+        root, [record.path for record in records], Path(out), parser, device
+    )
     return masks, faulty_rows + problems
