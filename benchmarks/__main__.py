@@ -1,4 +1,4 @@
-"""Runs every benchmark, each in a process of its own."""
+"""Runs every benchmark that needs no data of yours, each in a process of its own."""
 
 import subprocess
 import sys
@@ -17,7 +17,10 @@ for words in (
     f"commands {scales}",
     "training --compile",
     *["training --config ltcc"] * large,
+    "streams",
+    "counts",
     "parts",
+    "video",
     "saving",
     f"scoring {scales}",
     "inference",

@@ -26,7 +26,9 @@ from scnet.data.store import Store
 from scnet.data.stores import Stores
 from scnet.data.summary import summarise
 from scnet.device import pick_device, release_memory
+from scnet.evaluation.calibrate import calibrate
 from scnet.evaluation.evaluate import evaluate
+from scnet.inference.forget import forget
 from scnet.model.saved import load_model
 from scnet.report.page import write_report
 from scnet.sweep.run import run_sweep
@@ -75,6 +77,37 @@ def jobs(scale: float) -> Iterator[tuple[str, str, Callable[[], object]]]:
         "embed the gallery",
         f"embed run {GALLERY} gallery.parquet",
         lambda: scnet.load("run").embed_to_file(GALLERY, "gallery.parquet"),
+    )
+    yield (
+        "append the queries",
+        f"embed run {QUERIES} gallery.parquet --append",
+        lambda: scnet.load("run").embed_to_file(QUERIES, "gallery.parquet", append=True),
+    )
+    yield (
+        "append with nothing new",
+        f"embed run {GALLERY} gallery.parquet --append",
+        lambda: scnet.load("run").embed_to_file(GALLERY, "gallery.parquet", append=True),
+    )
+    yield (
+        "forget",
+        "forget gallery.parquet --path=*p100001_*",
+        lambda: forget("gallery.parquet", paths=["*p100001_*"]),
+    )
+    yield (
+        "prepare, finding near-copies",
+        f"prepare {QUERIES} people --pattern=p{{identity}}_* --test-share=0",
+        lambda: prepare(QUERIES, "people", pattern="p{identity}_*", test_share=0),
+    )
+    yield (
+        "calibrate on those",
+        "calibrate run people --false-alarms=0.2",
+        lambda: calibrate(load_model("run"), Stores(["people"]), 0.2, None, pick_device()),
+    )
+    both = load_config(*PRESETS, "baseline", SETTINGS | {"data.store": ["store", "people"]})
+    yield (
+        "train on two stores",
+        f"train {OPTIONS} --config baseline --out=both --data.store store people",
+        lambda: train(both, "both"),
     )
     yield "report", "report run", lambda: write_report(["run"], Path("report.html"))
     yield "export", "export run model.onnx", lambda: scnet.load("run").export("model.onnx")

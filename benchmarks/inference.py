@@ -1,110 +1,128 @@
-"""Embedding from Python, into a file and through a server, beside a plain Pillow loop."""
+"""Embedding from Python, into a file and through the server, beside the usual runtimes.
+
+The rivals run scnet's own ONNX export in fp32, on images that Pillow has decoded on all cores.
+OpenVINO is timed where it is installed.
+"""
 
 import json
-import os
-import signal
-import socket
 import subprocess
 import sys
-import time
 from base64 import b64encode
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from functools import partial
+from http.client import HTTPConnection
+from importlib.util import find_spec
 from pathlib import Path
+from socket import create_server
 from tempfile import TemporaryDirectory
-from urllib.request import Request, urlopen
 
+import numpy as np
 import torch
-from PIL import Image
-from torch.nn.functional import normalize
-from torchvision import transforms
 
 import scnet
-from benchmarks.literal import LiteralSCNet
 from benchmarks.measuring import apart, seconds
 from benchmarks.models import untrained
 from benchmarks.sets import lay_images
 from scnet.cli.output import print_table
-from scnet.config import Config, load_config
+from scnet.config import load_config
 from scnet.device import device_name, pick_device
-from scnet.model.saved import Model
+from scnet.runtime.cpu import HAS_BF16
+from scnet.runtime.pictures import pixels_of
 
-BATCH = 32
+BATCH, CLIENTS = 32, 8
+Embed = Callable[[list[Path]], object]
 
 
-@torch.no_grad()
-def time_pillow_loop(config: Config, files: list[Path]) -> float:
-    """Eager fp32, each image with its mirror."""
-    backbone = LiteralSCNet(config, 2).backbone.to(pick_device()).eval()
-    normalise = transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
-    prepare = transforms.Compose([transforms.Resize(config.size), transforms.ToTensor(), normalise])
+def rival(name: str, folder: Path, size: tuple[int, int]) -> Embed:
+    if name == "ONNX Runtime":
+        import onnxruntime
 
-    def embed(part: list[Path]) -> torch.Tensor:
-        images = [prepare(Image.open(file).convert("RGB")) for file in part]
-        batch = torch.stack(images).to(pick_device())
-        return normalize(backbone(batch).mean((2, 3)) + backbone(batch.flip(3)).mean((2, 3))).cpu()
+        run = partial(onnxruntime.InferenceSession(folder / "model.onnx").run, None)
+    else:
+        import openvino
 
-    embed(files[:BATCH])
-    return seconds(lambda: [embed(files[n : n + BATCH]) for n in range(0, len(files), BATCH)])
+        hint = {"INFERENCE_PRECISION_HINT": "bf16" if name.endswith("bf16") else "f32"}
+        run = openvino.Core().compile_model(folder / "model.onnx", "CPU", hint)
+    pool = ThreadPoolExecutor(torch.get_num_threads())
+
+    def embed(files: list[Path]) -> None:
+        for part in (files[start : start + BATCH] for start in range(0, len(files), BATCH)):
+            images = (pool.map if part[1:] else map)(partial(pixels_of, size=size), part)
+            run({"images": np.stack(list(images))})
+
+    return embed
+
+
+def speeds(
+    name: str, folder: Path, size: tuple[int, int], files: list[Path]
+) -> tuple[float, float]:
+    """Images a second, in batches and one at a time."""
+    embed: Embed
+    if name.startswith("embed"):
+        embed = scnet.load(folder, precision="bf16" if name.endswith("bf16") else "auto").embed
+    else:
+        embed = rival(name, folder, size)
+    few = files[: len(files) // 8]
+    singly = seconds(lambda: [embed([file]) for file in few], 3)
+    return len(files) / seconds(lambda: embed(files), 3), len(few) / singly
 
 
 @contextmanager
-def served(model: Model, scratch: Path) -> Iterator[str]:
-    """The address of `mlflow models serve`, once it answers."""
-    from scnet.tracking.bundle import write_bundle
-
-    with socket.create_server(("127.0.0.1", 0)) as free:
+def served(folder: Path) -> Iterator[int]:
+    """The port of `scnet serve`, once it answers."""
+    with create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    words = f"-m mlflow models serve --env-manager=local --port={port} -m"
-    command = [sys.executable, *words.split(), str(write_bundle(model, scratch, {}, []))]
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    server = subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, env=os.environ | {"PATH": path}, start_new_session=True
-    )
-    try:
-        while server.poll() is None:
-            with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health"):
-                break
-            time.sleep(0.05)
-        yield f"http://127.0.0.1:{port}/invocations"
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
+    command = [sys.executable, "-m", "scnet", "serve", str(folder), f"--port={port}"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as server:
+        assert server.stderr and server.stderr.readline()
+        try:
+            yield port
+        finally:
+            server.terminate()
 
 
-def post(address: str, files: list[Path], each: int) -> None:
-    for start in range(0, len(files), each):
-        images = [{"image": b64encode(f.read_bytes()).decode()} for f in files[start:][:each]]
-        body = json.dumps({"dataframe_records": images}).encode()
-        with urlopen(Request(address, body, {"Content-Type": "application/json"})) as answer:
-            json.load(answer)
+def post(port: int, files: list[Path]) -> None:
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        for file in files:
+            body = json.dumps(
+                {"dataframe_records": [{"image": b64encode(file.read_bytes()).decode()}]}
+            )
+            connection.request(
+                "POST", "/invocations", body.encode(), {"Content-Type": "application/json"}
+            )
+            assert json.load(connection.getresponse())["predictions"]
 
 
-def time_preset(preset: str, count: int, folder: Path) -> dict[str, float]:
-    """Images a second."""
+def time_preset(preset: str, count: int, folder: Path) -> None:
     config, files = load_config(preset), lay_images(folder / "images", count)
-    (model := untrained(config)).save(folder / "model.safetensors")
-    times = {"Pillow loop": apart(partial(time_pillow_loop, config, files))}
-    embedder, out = scnet.load(folder), folder / "all.parquet"
-    times["embed"] = seconds(lambda: embedder.embed(files), 3)
-    to_file = partial(embedder.embed_to_file, folder / "images", out, overwrite=True)
-    times["embed_to_file"] = seconds(to_file, 3)
-    with served(model, folder) as address:
-        post(address, files[:BATCH], BATCH)
-        for each in BATCH, 1:
-            times[f"served, {each} a request"] = seconds(partial(post, address, files, each))
-    return {name: count / time for name, time in times.items()}
+    untrained(config).save(folder / "model.safetensors")
+    (model := scnet.load(folder)).export(folder / "model.onnx")
+    names = ["embed", "ONNX Runtime", *["OpenVINO"] * bool(find_spec("openvino"))]
+    names += [f"{name}, bf16" for name in names if HAS_BF16 and name != "ONNX Runtime"]
+    found = {name: apart(partial(speeds, name, folder, config.size, files)) for name in names}
+    to_file = partial(
+        model.embed_to_file, folder / "images", folder / "all.parquet", overwrite=True
+    )
+    rows = [[name, *(f"{speed:,.1f}" for speed in pair)] for name, pair in found.items()]
+    rows.append(["embed_to_file", f"{count / seconds(to_file, 3):,.1f}", ""])
+    with served(folder) as port, ThreadPoolExecutor(CLIENTS) as clients:
+        shares, few = [files[n::CLIENTS] for n in range(CLIENTS)], files[: count // 8]
+        together = seconds(lambda: list(clients.map(partial(post, port), shares)), 3)
+        alone = seconds(lambda: post(port, few), 3)
+    rows.append(
+        [f"served, {CLIENTS} clients and 1", f"{count / together:,.1f}", f"{len(few) / alone:,.1f}"]
+    )
+    title = f"{config.model.backbone}, {config.data.height}x{config.data.width}: images/s"
+    print_table([title, "in batches", "one at a time"], rows)
 
 
 def main() -> None:
-    device, rows = pick_device(), []
-    counts = {"cpu": 20_000, "ltcc": 8192} if device.type == "cuda" else {"cpu": 1024, "ltcc": 64}
-    for preset, count in counts.items():
+    print(device_name(device := pick_device()))
+    for preset, count in {"cpu": 512, "vit-cpu": 96, "ltcc": 32}.items():
         with TemporaryDirectory() as scratch:
-            speeds = time_preset(preset, count, Path(scratch))
-        plain = speeds["Pillow loop"]
-        rows.append([preset, *(f"{n:,.1f} ({n / plain:.2f}x)" for n in speeds.values())])
-    print_table([f"images/s on {device_name(device)}", *speeds], rows)
+            time_preset(preset, count * (64 if device.type == "cuda" else 1), Path(scratch))
 
 
 if __name__ == "__main__":

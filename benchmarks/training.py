@@ -5,6 +5,7 @@ On a GPU it takes the paper's size, on a CPU the `cpu` preset. Nothing is downlo
 
 import os
 from argparse import ArgumentParser
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,8 +18,10 @@ from time import perf_counter
 import torch
 from torch.utils.data import DataLoader
 
+from benchmarks.counts import step_flops
 from benchmarks.literal import LiteralSCNet, PillowImages
 from benchmarks.measuring import apart
+from benchmarks.models import new_method
 from scnet.cli.output import print_table
 from scnet.config import Config, load_config
 from scnet.data.figures import draw_figures
@@ -42,7 +45,17 @@ class Job:
     profile: Path | None
 
 
-def time_pytorch(job: Job, tuned: bool) -> tuple[float, float]:
+def fed_by_dali(job: Job, steps: int) -> Iterator[tuple[torch.Tensor, ...]]:
+    """What `PillowImages` gives, from scnet's DALI graph and a few operations on the device."""
+    data = Run(job.config, job.folder / "unused").data
+    method = new_method(job.config, data.sampler.identities).to(pick_device())
+    data.sampler.draw, inputs = method.draw, method.inputs
+    for batch in map(method.augment, data.batches(0, steps)):
+        views = batch.images, inputs.black(batch.images, batch.masks)
+        yield *(inputs(view, batch.hidden).permute(0, 3, 1, 2) for view in views), *batch[1:3]
+
+
+def time_pytorch(job: Job, tuned: bool, compiled: bool = False) -> tuple[float, float]:
     """Samples a second, and the share of the time spent waiting for data."""
     config, device, window = job.config, pick_device(), job.config.train.log_every
     gpu = device.type == "cuda"
@@ -60,12 +73,14 @@ def time_pytorch(job: Job, tuned: bool) -> tuple[float, float]:
         pin_memory=gpu,
         multiprocessing_context="fork",
     )
-    batches = iter(loader)
+    batches = fed_by_dali(job, (WINDOWS + 1) * window) if compiled else iter(loader)
     layout = torch.channels_last if tuned else torch.contiguous_format
     # A CPU with no bf16 units is slower under AMP, so a tuned script leaves it off there.
     dtype = training_dtype(device) if tuned else torch.float32
     torch.backends.cudnn.benchmark = tuned
     model = LiteralSCNet(config, plan.identities).to(device, memory_format=layout)  # type: ignore[call-overload]
+    if compiled:
+        model.compile(mode="reduce-overhead" if gpu else None)
     optimizer = torch.optim.Adam(model.parameters(), config.optimizer.lr, fused=tuned or None)
     scaler = torch.amp.GradScaler(enabled=dtype == torch.float16)
 
@@ -120,7 +135,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, help="in each window (default: a few seconds' worth)")
     parser.add_argument("--decoder", default="auto")
     parser.add_argument("--profile", type=Path, help="write a Chrome trace of scnet's step here")
-    parser.add_argument("--compile", action="store_true", help="on a CPU, time that as well")
+    parser.add_argument("--compile", action="store_true", help="on a CPU, time both compiled too")
     args = parser.parse_args()
     steps = args.steps or (50 if gpu else max(1, 50_000 // prod(load_config(*args.config).size)))
 
@@ -140,14 +155,16 @@ def main() -> None:
             "stock": apart(partial(time_pytorch, job, tuned=True)),
             "scnet": apart(partial(time_scnet, job)),
         }
+        if gpu or args.compile:
+            results["compiled stock"] = apart(partial(time_pytorch, job, True, compiled=True))
         if args.compile:
             compiled = replace(config, train=replace(config.train, compile=True))
-            results["compiled"] = apart(partial(time_scnet, replace(job, config=compiled)))
+            results["scnet, compiled"] = apart(partial(time_scnet, replace(job, config=compiled)))
 
     print(
         f"{device_name(device)}, torch {torch.__version__}, {config.model.backbone}, "
         f"{config.data.height}x{config.data.width}, batch {config.batch.size}, "
-        f"{training_dtype(device)}, "
+        f"{training_dtype(device)}, {step_flops(config, 77) / 1e9:,.0f} GFLOP a step (counted), "
         f"scnet's decoder: {pick_decoder(config.data.decoder)}"
     )
     ours = results["scnet"][0]

@@ -7,11 +7,14 @@ augment:
   jitter: 0.15
 model:
   streams: [raw]
+  pooling: gem
   classifier: bnneck
   classifier_bias: false
   classifier_std: 0.001
+loss:
+  smoothing: 0.1
 optimizer:
-  lr: 7.0e-4
+  lr: 5.0e-4
   schedule: cosine
 train:
   epochs: 60%

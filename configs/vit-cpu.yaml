@@ -1,8 +1,8 @@
 # DINOv2-S, for a laptop. It needs no masks, and uses them where people change clothes.
-# The run is about 450 steps long whatever the data. On a large set, give --train.epochs.
+# The run is 400 steps long whatever the data. On a large set, give --train.epochs.
 data:
-  height: 168
-  width: 70
+  height: 196
+  width: 84
 batch:
   identities: 16
   instances: 2
@@ -19,7 +19,7 @@ model:
   classifier_bias: false
   classifier_std: 0.001
   frozen_blocks: 3
-  patch_dropout: 0.6
+  patch_dropout: 0.64
 loss:
   smoothing: 0.1
   contrastive: 1
@@ -31,7 +31,7 @@ optimizer:
   warmup: 1
   span: 10
 train:
-  steps: 450
+  steps: 400
   eval_every: 5
   checkpoint_every: 100
   log_every: 10

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from scnet.version import __version__
 
 if TYPE_CHECKING:
-    from scnet.config.schema import Device
+    from scnet.config.schema import Device, Precision
     from scnet.inference.embedder import Embedder
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -22,6 +22,7 @@ def load(
     *,
     size: tuple[int, int] | None = None,
     mirror: bool = True,
+    precision: "Precision" = "auto",
 ) -> "Embedder":
     """From a run folder, a model file, a `models:/` or `runs:/` URI, or `timm:NAME` at `size`.
 
@@ -30,4 +31,4 @@ def load(
     from scnet.inference.embedder import Embedder
     from scnet.tracking.locate import open_model
 
-    return Embedder(open_model(model, tracking_uri, size), device, mirror)
+    return Embedder(open_model(model, tracking_uri, size), device, mirror, precision)

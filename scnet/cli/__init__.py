@@ -4,14 +4,13 @@ Heavy imports wait inside `run`, so that help and mistakes in the arguments come
 """
 
 import argparse
-import atexit
-import gc
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from scnet.cli.options import own_code_options
+from scnet.cli.startup import spare_full_collections
 from scnet.config.sources import check_keys
 from scnet.console import console
 from scnet.distributed.launch import Placement
@@ -57,12 +56,6 @@ def build_parser(argv: Sequence[str]) -> argparse.ArgumentParser:
             command.add_argument(option, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
         command.set_defaults(run=module.run, prog=command.prog)
     return parser
-
-
-def spare_full_collections() -> None:
-    """Each walks all that torch and MLflow have imported: seconds, at the start and at the exit."""
-    gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    atexit.register(gc.freeze)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

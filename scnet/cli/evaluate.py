@@ -6,6 +6,7 @@ from typing import get_args
 
 from scnet.cli.options import add_json, add_model, add_overwrite, add_rerank
 from scnet.cli.output import print_scores
+from scnet.cli.startup import import_timm_quickly
 from scnet.config.schema import Decoder
 from scnet.errors import UserError
 from scnet.storage.files import check_free
@@ -45,7 +46,8 @@ def run(args: Namespace) -> None:
     for path in named:
         check_free(path, args.overwrite, [args.model])
 
-    from scnet.device import pick_device
+    import_timm_quickly()
+    from scnet.device import DTYPES, pick_device
     from scnet.evaluation.details import Details
     from scnet.evaluation.evaluate import evaluate
     from scnet.tracking.locate import open_model
@@ -53,6 +55,12 @@ def run(args: Namespace) -> None:
     model = open_model(args.model, args.tracking_uri, args.size)
     model.encoder.mirror = args.mirror
     scores = evaluate(
-        model, stores, pick_device(args.device), args.decoder, args.rerank, Details(*files)
+        model,
+        stores,
+        pick_device(args.device),
+        args.decoder,
+        args.rerank,
+        Details(*files),
+        DTYPES.get(args.precision),
     )
     print_scores(scores, args.json)

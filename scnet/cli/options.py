@@ -9,6 +9,7 @@ import yaml
 from jsonargparse import set_parsing_settings
 
 import scnet
+from scnet.cli.startup import import_timm_quickly
 from scnet.config import Config, flatten, presets, schema
 from scnet.config.own_code import OWN_CODE_KEYS, is_own_code
 from scnet.config.sources import schema_parser
@@ -31,14 +32,22 @@ def add_model(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=text)
     text = "embed images without their mirror images: twice as fast"
     parser.add_argument("--no-mirror", dest="mirror", action="store_false", help=text)
+    text = "`auto` is half precision on a GPU and fp32 on a CPU, where bf16 can be twice as fast"
+    parser.add_argument("--precision", choices=("auto", "bf16", "fp32"), default="auto", help=text)
     add_size(parser)
     add_tracking(parser)
     add_device(parser)
 
 
 def load_model(args: Namespace, device: schema.Device | None = None) -> "Embedder":
+    import_timm_quickly()
     return scnet.load(
-        args.model, device or args.device, args.tracking_uri, size=args.size, mirror=args.mirror
+        args.model,
+        device or args.device,
+        args.tracking_uri,
+        size=args.size,
+        mirror=args.mirror,
+        precision=args.precision,
     )
 
 

@@ -63,7 +63,7 @@ class AugmentConfig:
     erase: bounds.Share = 0.5
     """Chance of erasing a box."""
     recolour: bounds.Share | Literal["auto"] = 0.0
-    """Chance of giving garments new colours, through the mask. `auto` is 0.5 for data that has
+    """Chance of giving garments new colours, through the mask. `auto` is 0.75 for data that has
     masks and changes of clothes, and 0 for other data."""
     jitter: bounds.Part = 0.0
     """Brightness and contrast change by up to this share, and colour by less."""
@@ -190,7 +190,7 @@ class TrainConfig:
     epochs: bounds.Count | None = 150
     """Length of the schedule. `50%` is half of what the presets before it say."""
     steps: bounds.Count | None = None
-    """Where epochs is null, the schedule has as many whole epochs as make about this many steps."""
+    """Length of the schedule in steps, in place of epochs."""
     accumulate: bounds.Instances = 1
     """Micro-batches that each batch is split into, to save memory. BatchNorm and triplet mining
     then see one micro-batch at a time."""
@@ -282,5 +282,5 @@ class Config:
         named = self.model.method, *self.loss.extra.values(), *self.augment.extra.values()
         return [code for code in named if code]
 
-    def epochs(self, steps_per_epoch: int) -> int:
-        return self.train.epochs or max(1, round((self.train.steps or 1) / steps_per_epoch))
+    def schedule_length(self, steps_per_epoch: int) -> int:
+        return (self.train.epochs or 0) * steps_per_epoch or self.train.steps or 1

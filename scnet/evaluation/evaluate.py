@@ -32,6 +32,7 @@ from scnet.runtime.hardware import batch_length
 class Evaluator:
     loader: Loader
     ranks: Ranks = SINGLE_RANK
+    dtype: torch.dtype | None = None
 
     def require_inputs(self, encoder: Encoder, split: Retrieval) -> None:
         if encoder.needs_masks:
@@ -49,7 +50,7 @@ class Evaluator:
         padded = np.resize(rows, (-(-len(rows) // batch), batch))
         features = torch.zeros(*padded.shape, encoder.length, device=loader.device)
         mine = slice(self.ranks.rank, None, self.ranks.size)
-        encoder = encoder.for_inference().to(loader.device)
+        encoder = encoder.tuned_for(loader.device, self.dtype)
         with progress("embedding", padded[mine].size) as update:
             batches = loader.batches(BatchSpec.plain(part, encoder.size) for part in padded[mine])
             for (images, masks, *_), out in zip(batches, features[mine], strict=True):
@@ -99,8 +100,13 @@ class Evaluator:
         return self.ranks.broadcast_object(scores)
 
 
-def evaluator_for(stores: Stores, device: torch.device, decoder: Decoder = "auto") -> Evaluator:
-    return Evaluator(Loader(stores, (0, 0), False, device, decoder))
+def evaluator_for(
+    stores: Stores,
+    device: torch.device,
+    decoder: Decoder = "auto",
+    dtype: torch.dtype | None = None,
+) -> Evaluator:
+    return Evaluator(Loader(stores, (0, 0), False, device, decoder), dtype=dtype)
 
 
 def fair_test_sets(models: Iterable[Model], stores: Stores) -> dict[str, Retrieval]:
@@ -124,6 +130,7 @@ def evaluate(
     decoder: Decoder = "auto",
     rerank: bool = False,
     details: Details | None = None,
+    dtype: torch.dtype | None = None,
 ) -> Scores:
     tests = fair_test_sets([model], stores)
-    return evaluator_for(stores, device, decoder)(model.encoder, tests, rerank, details)
+    return evaluator_for(stores, device, decoder, dtype)(model.encoder, tests, rerank, details)

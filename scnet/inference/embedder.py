@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scnet.config.schema import Device
-from scnet.device import explained, pick_device
+from scnet.config.schema import Device, Precision
+from scnet.device import DTYPES, explained, pick_device
 from scnet.errors import UserError
 from scnet.inference.frames import crops
 from scnet.inference.gallery import Gallery, locked
 from scnet.inference.search import Match, search
 from scnet.model.saved import Model
+from scnet.runtime.cpu import HAS_BF16
 from scnet.runtime.images import BadFileError
 from scnet.runtime.pictures import Picture
 from scnet.storage.files import check_free
@@ -32,10 +33,28 @@ class Embedder:
     """`scnet.load` makes one."""
 
     @explained("Loading the model")
-    def __init__(self, model: Model, device: Device = "auto", mirror: bool = True) -> None:
+    def __init__(
+        self,
+        model: Model,
+        device: Device = "auto",
+        mirror: bool = True,
+        precision: Precision = "auto",
+    ) -> None:
         self.model, self.device = model.encoder_only(), pick_device(device)
-        self.model.encoder.mirror = mirror
-        self.encoder = self.model.encoder.for_inference().to(self.device)
+        if (
+            precision not in ("auto", "fp32")
+            and self.device.type == "cpu"
+            and not (precision == "bf16" and HAS_BF16)
+        ):
+            raise UserError(
+                f"This CPU has no {precision} arithmetic. Leave the precision at `auto`."
+            )
+        self.model.encoder.mirror, self.options = mirror, (device, mirror, precision)
+        self.encoder = self.model.encoder.tuned_for(self.device, DTYPES.get(precision))
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """For copies and other processes. A tuned encoder cannot be pickled, so it is made anew."""
+        return Embedder, (self.model, *self.options)
 
     @cached_property
     def digest(self) -> str:
@@ -63,13 +82,9 @@ class Embedder:
     def get_features(self, boxes: np.ndarray | Tensor, frame: np.ndarray | Tensor) -> np.ndarray:
         """(N, D) of boxes (N, 4), as x1, y1, x2, y2, in a BGR frame (H, W, 3). Trackers call this.
 
-        A box with no pixel in the frame gets zeros, which match nobody.
+        A box with no pixel in the frame counts as a black image, since trackers need a vector.
         """
-        found = crops(boxes, frame, self.device)
-        inside = np.array([crop.numel() > 0 for crop in found], bool)
-        vectors = np.zeros((len(found), self.encoder.length), np.float32)
-        vectors[inside] = self.embed(crop for crop in found if crop.numel())
-        return vectors
+        return self.embed(crops(boxes, frame, self.device))
 
     @explained("Embedding")
     def embed_to_file(

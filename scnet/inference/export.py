@@ -57,7 +57,8 @@ def write_onnx(
     require_extra("onnx", "onnxscript")
     if target and target not in TARGETS:
         raise UserError(f"There is no export for {target}. There are: {', '.join(TARGETS)}.")
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for name in "torch.onnx", "onnxscript":
+        logging.getLogger(name).setLevel(logging.ERROR)
     # A batch of 1 would be fixed at 1.
     example = (
         torch.zeros(2, 3, *encoder.size) if target else torch.zeros(2, *encoder.size, 3).byte()

@@ -27,4 +27,5 @@ def crops(
     )
     pixels, (height, width, _) = pixels.to(device), frame.shape
     clipped = corners.round().clip(0, [width, height] * 2).astype(int).tolist()
-    return [pixels[top:bottom, left:right].flip(2) for left, top, right, bottom in clipped]
+    cuts = (pixels[top:bottom, left:right] for left, top, right, bottom in clipped)
+    return [cut.flip(2) if cut.numel() else cut.new_zeros(1, 1, 3) for cut in cuts]

@@ -19,7 +19,7 @@ from scnet.evaluation.evaluate import evaluator_for
 from scnet.evaluation.open_set import OpenSet
 from scnet.evaluation.ranking import RANKS, compare, rank_queries
 from scnet.model.saved import Model
-from scnet.runtime.hardware import batch_length, without_overflow
+from scnet.runtime.hardware import batch_length, inference_dtype, without_overflow
 
 DRAWS = 1000
 CLOTHES_SAMPLE = 512
@@ -102,7 +102,10 @@ class Analysis:
             return encoder.features(images, dtype).maps
 
         for batch in loader.batches(BatchSpec.plain(part, size) for part in parts):
-            yield without_overflow(partial(raw_maps, batch.images), self.device), batch.masks
+            yield (
+                without_overflow(partial(raw_maps, batch.images), inference_dtype(self.device)),
+                batch.masks,
+            )
 
     @torch.no_grad()
     def maps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

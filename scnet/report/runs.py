@@ -24,5 +24,5 @@ def stopped_early(run: str | Path) -> tuple[int, int] | None:
     if not (records and Path(run, CONFIG).is_file()):
         return None
     step, each = records[-1]["step"], round(records[-1]["step"] / records[-1]["epoch"])
-    length = load_config(Path(run, CONFIG)).epochs(each) * each
+    length = load_config(Path(run, CONFIG)).schedule_length(each)
     return (step, length) if step < length else None

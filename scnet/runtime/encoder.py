@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from .backbone import folded, run_backbone
+from .cpu import pack_weights
 from .graph_head import GraphHead
-from .hardware import batch_length, without_overflow
+from .hardware import batch_length, inference_dtype, without_overflow
 from .images import BadFileError
 from .pictures import Picture, pixels_of
 from .pooling import Features, PooledHead
@@ -41,6 +42,7 @@ class Encoder(nn.Module):
 
     streams: tuple[str, ...] = ("raw",)
     needs_masks = False
+    dtype = torch.float32
     mirror = True
     """Whether each image's mirror image is added in. Without it, embedding is twice as fast."""
 
@@ -59,6 +61,14 @@ class Encoder(nn.Module):
         """A copy in evaluation mode, with BatchNorm folded."""
         copy = deepcopy(self, {id(self.backbone): folded(self.backbone)})
         return copy.eval().requires_grad_(False)
+
+    def tuned_for(self, device: torch.device | str, dtype: torch.dtype | None = None) -> Self:
+        """`for_inference`, on a device and as fast as it can be there."""
+        tuned = self.for_inference().to(device)
+        tuned.dtype = dtype or inference_dtype(tuned.device)
+        if tuned.device.type == "cpu":
+            pack_weights(tuned.backbone, tuned.dtype)
+        return tuned
 
     def features(self, images: Tensor, dtype: torch.dtype) -> Features:
         return run_backbone(self.backbone, self.inputs(images), dtype)
@@ -82,8 +92,8 @@ class Encoder(nn.Module):
 
     @torch.no_grad()
     def encode(self, images: Tensor, masks: Tensor | None = None) -> Tensor:
-        """`forward` in the fastest precision that gives finite values."""
-        return without_overflow(partial(self, images, masks), images.device)
+        """`forward` in the encoder's precision, or in fp32 where that overflows."""
+        return without_overflow(partial(self, images, masks), self.dtype)
 
     def embed(self, pictures: Iterable[Picture]) -> np.ndarray:
         """(N, D) float32. A picture that cannot be read raises a BadFileError that names it."""

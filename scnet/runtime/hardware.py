@@ -17,9 +17,9 @@ def inference_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native_bf16 else torch.float16
 
 
-def without_overflow(compute: Callable[[torch.dtype], Tensor], device: torch.device) -> Tensor:
-    """`compute` in the device's inference precision, and again in fp32 if that overflows."""
-    for dtype in dict.fromkeys([inference_dtype(device), torch.float32]):
+def without_overflow(compute: Callable[[torch.dtype], Tensor], first: torch.dtype) -> Tensor:
+    """`compute` in the precision `first`, and again in fp32 if that overflows."""
+    for dtype in dict.fromkeys([first, torch.float32]):
         if (result := compute(dtype)).isfinite().all():
             return result
     raise FloatingPointError("The model gives NaN or infinite values: its weights are unusable.")

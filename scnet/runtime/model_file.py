@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from .backbone import create_backbone
 from .encoder import Encoder, Normalise
@@ -17,6 +18,15 @@ from .tensors import Tensors, read_tensors, section
 FORMAT = Format("scnet-model", 3)
 
 
+class NoRandomWeights(TorchFunctionMode):
+    """Skips drawing weights that are about to be replaced, which takes longer than reading them."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.__name__ in ("normal_", "uniform_", "kaiming_uniform_", "erfinv_"):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs or {})
+
+
 def read_model(path: Path) -> tuple[Encoder, Tensors, dict[str, Any]]:
     """The encoder, on the CPU and in evaluation mode, the file's other tensors, and its header."""
     try:
@@ -24,7 +34,8 @@ def read_model(path: Path) -> tuple[Encoder, Tensors, dict[str, Any]]:
         name = header["model"]["backbone"] if "model" in header else header["backbone"]
         if ":" in name:  # timm would fetch a config from the hub or a folder
             raise ValueError(f"{name} is not one of timm's models")
-        backbone = create_backbone(name, size := tuple(header["size"]))
+        with NoRandomWeights():
+            backbone = create_backbone(name, size := tuple(header["size"]))
         if "model" in header:
             upgrade(header, tensors, backbone.num_features)
         kind, weights = header["head"], section(tensors, "head.")

@@ -22,7 +22,7 @@ class Served(PythonModel):
             raise RuntimeError(f"{problem}\nTo serve on the CPU, set CUDA_VISIBLE_DEVICES=-1.")
         device = "cuda" if torch.cuda.is_available() else "cpu"
         encoder, *_ = read_model(Path(context.artifacts["weights"]))
-        self.encoder = encoder.for_inference().to(device)
+        self.encoder = encoder.tuned_for(device)
 
     def predict(self, context: Any, model_input: Any, params: Any = None) -> Any:
         files = [bytes(file or b"") for file in model_input["image"]]

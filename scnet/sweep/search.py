@@ -102,7 +102,7 @@ class Pruner:
     def __call__(self, step: int, values: dict[str, float]) -> bool:
         self.epoch, train = values.get("epoch", self.epoch), self.config.train
         last = not self.epoch or step == train.max_steps
-        last = last or self.epoch == self.config.epochs(round(step / self.epoch))
+        last = last or step == self.config.schedule_length(round(step / self.epoch))
         if last or (value := validation_map(values)) is None:
             return False
         trial = self.search.open(self.number)

@@ -47,7 +47,7 @@ def build_method(
         config,
         backbone,
         sampler.identities,
-        config.epochs(sampler.steps_per_epoch) * sampler.steps_per_epoch,
+        config.schedule_length(sampler.steps_per_epoch),
         sampler.outfit_owners(),
         data.changes_clothes,
         ancestors.teacher.encoder if ancestors.teacher else None,

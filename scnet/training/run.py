@@ -96,7 +96,7 @@ class Run:
             method = self.build_method()
         say(
             f"{len(data.splits.train):,} images of {data.sampler.identities:,} identities, "
-            f"{self.schedule.epochs:,} epochs of {self.schedule.steps_per_epoch:,} steps, on "
+            f"{self.schedule.length:,} steps at {self.schedule.steps_per_epoch:,} an epoch, on "
             f"{device_name(self.device)} in {str(method.dtype).removeprefix('torch.')}, "
             f"decoded by {data.loader.decoder}"
         )

@@ -15,12 +15,8 @@ class Schedule:
     steps_per_epoch: int
 
     @property
-    def epochs(self) -> int:
-        return self.config.epochs(self.steps_per_epoch)
-
-    @property
     def length(self) -> int:
-        return self.epochs * self.steps_per_epoch
+        return self.config.schedule_length(self.steps_per_epoch)
 
     @property
     def last_step(self) -> int:

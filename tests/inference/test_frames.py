@@ -4,6 +4,7 @@ import subprocess
 import sys
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
@@ -16,6 +17,7 @@ from PIL import Image
 
 import scnet as api
 from scnet.errors import UserError
+from scnet.runtime.cpu import HAS_BF16, memory
 
 
 @pytest.fixture(scope="module")
@@ -58,13 +60,27 @@ def test_boxes_are_clipped_to_a_bgr_frame(model, photos, arrays):
     boxes = np.array([[-9, -9, 40, 200], [40.2, 0, 79.8, 80], [500, 0, 600, 80], [9, 9, 3, 3]])
     vectors = model.get_features(boxes, frame)
     assert_alike(vectors[:2], model.embed(photos[:2]))
-    assert not vectors[2:].any() and model.get_features(np.empty((0, 4)), frame).shape == (0, 96)
+    assert_alike(vectors[2:], model.embed(np.zeros((2, 8, 4, 3), np.uint8)))
+    assert model.get_features(np.empty((0, 4)), frame).shape == (0, 96)
 
 
 def test_the_mirror_image_can_be_left_out(model, finished, arrays):
     once = api.load(finished, "cpu", mirror=False)
     assert not np.allclose(once.embed(arrays), once.embed(arrays[:, :, ::-1]), atol=1e-3)
     assert once.digest == model.digest
+
+
+@pytest.mark.skipif(not HAS_BF16, reason="needs a CPU with bf16")
+def test_bf16_gives_nearly_the_same_embeddings(model, finished, arrays):
+    half = api.load(finished, "cpu", precision="bf16").embed(arrays)
+    assert 0.999 < (half * model.embed(arrays)).sum(1).min() < 1 - 1e-7
+
+
+def test_loading_leaves_the_process_alone_and_a_model_can_be_copied(finished, arrays, monkeypatch):
+    monkeypatch.setattr(memory, "set_options", lambda options: pytest.fail("retuned"))
+    before, model = torch.get_rng_state(), api.load(finished, "cpu")
+    np.testing.assert_array_equal(model.embed(arrays), deepcopy(model).embed(arrays))
+    assert torch.equal(before, torch.get_rng_state())
 
 
 def test_search_takes_vectors_and_drops_weak_matches(model, figures, photos, tmp_path):

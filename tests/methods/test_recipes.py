@@ -135,8 +135,8 @@ def test_the_data_decides_on_recolouring(tiny, figures, tmp_path, capsys, droppe
 
 def test_a_schedules_length_can_be_a_share_or_a_number_of_steps():
     assert load_config("cpu", {"train.epochs": "30%"}).train.epochs == 3
-    assert load_config("cpu", {"train.steps": 100}).epochs(steps_per_epoch=30) == 3
-    assert load_config("vit-cpu", {"train.epochs": 2}).epochs(steps_per_epoch=30) == 2
+    assert load_config("cpu", {"train.steps": 100}).schedule_length(30) == 100
+    assert load_config("vit-cpu", {"train.epochs": 2}).schedule_length(30) == 60
 
 
 @pytest.mark.parametrize(

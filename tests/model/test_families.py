@@ -33,6 +33,9 @@ def test_a_model_of_each_family_embeds_as_it_was_trained(name):
     size = (112, 56) if "patch14" in name else (96, 64)
     plain = unsettle(method_for({"model.backbone": name}, size=size).encoder())
     images, encoder = torch.randint(256, (1, *size, 3), dtype=torch.uint8), plain.for_inference()
+    torch.testing.assert_close(
+        plain.tuned_for("cpu").encode(images), plain(images), rtol=0, atol=1e-4
+    )
     torch.testing.assert_close(encoder.encode(images), plain(images), rtol=0, atol=1e-4)
     if isinstance(plain.backbone, timm.models.ResNet):
         assert encoder.features(images, torch.float32).grid == (6, 4)

@@ -94,7 +94,8 @@ def test_a_student_learns_from_unlabelled_crops_and_inherits_whom_its_teacher_sa
         "model.backbone": "test_resnet",
         "data.height": 48,
         "data.width": 32,
-        "train.steps": 18,
+        "train.steps": 54,
+        "optimizer.lr": 5e-3,
     }
     recipe = flatten(read_yaml("distill")) | small | {"data.store": str(crops.path)}
     train(tiny(recipe | {"model.teacher": str(finished)}), tmp_path / "run")

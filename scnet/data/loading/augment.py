@@ -13,7 +13,7 @@ from scnet.data.labels import GARMENTS, Label
 from scnet.data.loading.batch import Batch
 from scnet.errors import UserError
 
-AUTO_RECOLOUR = 0.5
+AUTO_RECOLOUR = 0.75
 
 
 class Augmentation(nn.Module):

@@ -1,8 +1,25 @@
 """All tuning for CPUs. The rest of scnet calls these functions, and nothing behind them."""
 
+import torch
+from torch import nn
+
 from .conv import use_cpu_convs
 from .features import HAS_BF16
 from .memory import keep_freed_memory, return_freed_memory
 from .products import dot_products
 
-__all__ = ["HAS_BF16", "dot_products", "keep_freed_memory", "return_freed_memory", "use_cpu_convs"]
+
+def pack_weights(backbone: nn.Module, dtype: torch.dtype) -> None:
+    from . import packed  # it imports timm, which scoring does without
+
+    packed.pack_weights(backbone, dtype)
+
+
+__all__ = [
+    "HAS_BF16",
+    "dot_products",
+    "keep_freed_memory",
+    "pack_weights",
+    "return_freed_memory",
+    "use_cpu_convs",
+]

@@ -6,7 +6,7 @@ AVX-512, torch's own convolution is the faster one, as long as a row of the map 
 """
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -83,11 +83,15 @@ def winograd(maps: Tensor, kernel: Tensor) -> Tensor:
     return whole if whole.shape[1:3] == (height, width) else whole[:, :height, :width].contiguous()
 
 
-def interleaved(maps: Tensor, kernel: Tensor) -> Tensor:
-    """As `winograd`, on one wide map that has the images' first columns, then their second..."""
+def interleaved(maps: Tensor, kernel: Tensor | Callable[..., Tensor]) -> Tensor:
+    """As `winograd`, on one wide map that has the images' first columns, then their second...
+
+    The kernel may be a function that convolves, given the padding and the dilation.
+    """
     count, height, width, channels = maps.shape
     wide = maps.permute(1, 2, 0, 3).reshape(1, height, -1, channels).permute(0, 3, 1, 2)
-    output = conv2d(wide, kernel, padding=(1, count), dilation=(1, count))
+    convolve = kernel if callable(kernel) else partial(conv2d, weight=kernel)
+    output = convolve(wide, padding=(1, count), dilation=(1, count))
     return output[0].unflatten(2, (width, count)).permute(3, 1, 2, 0).contiguous()
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from scnet.data.prepare.parsing.names import table_by_name
 from scnet.data.prepare.parsing.parser import Parser
 from scnet.errors import UserError, require_extra
-from scnet.runtime.hardware import without_overflow
+from scnet.runtime.hardware import inference_dtype, without_overflow
 
 
 def load(name: str, device: torch.device) -> Parser:
@@ -45,6 +45,6 @@ def load(name: str, device: torch.device) -> Parser:
             return model(pixel_values=batch.to(device, memory_format=torch.channels_last)).logits
 
     def logits(batch: Tensor) -> Tensor:
-        return without_overflow(partial(forward, batch), device)
+        return without_overflow(partial(forward, batch), inference_dtype(device))
 
     return Parser(preprocess, logits, table_by_name([names[i] for i in sorted(names)], name))
