@@ -4,7 +4,7 @@ batch:
   fit_instances: true
 augment:
   recolour: auto
-  jitter: 0.15
+  jitter: 0.1
 model:
   streams: [raw]
   pooling: gem
@@ -12,9 +12,9 @@ model:
   classifier_bias: false
   classifier_std: 0.001
 loss:
-  smoothing: 0.1
+  smoothing: 0.2
 optimizer:
-  lr: 5.0e-4
+  lr: 7.0e-4
   schedule: cosine
 train:
   epochs: 60%

@@ -1,8 +1,8 @@
 # DINOv2-S, for a laptop. It needs no masks, and uses them where people change clothes.
 # The run is 400 steps long whatever the data. On a large set, give --train.epochs.
 data:
-  height: 196
-  width: 84
+  height: 168
+  width: 70
 batch:
   identities: 16
   instances: 2
@@ -18,8 +18,9 @@ model:
   classifier: bnneck
   classifier_bias: false
   classifier_std: 0.001
+  embedding: normalised
   frozen_blocks: 3
-  patch_dropout: 0.64
+  patch_dropout: 0.5
 loss:
   smoothing: 0.1
   contrastive: 1

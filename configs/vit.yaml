@@ -18,6 +18,7 @@ model:
   classifier: bnneck
   classifier_bias: false
   classifier_std: 0.001
+  embedding: normalised
   frozen_blocks: 3
   patch_dropout: 0.5
 loss:

@@ -1,5 +1,6 @@
 """What every method is: a batch in, named losses out, and an encoder."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -169,6 +170,4 @@ class Method(nn.Module):
     @torch.no_grad()
     def example_features(self) -> Features:
         blank = self.inputs.mean.new_zeros(1, *self.config.size, 3)
-        features = run_backbone(self.backbone.eval(), blank, torch.float32)
-        self.backbone.train()
-        return features
+        return run_backbone(deepcopy(self.backbone).eval(), blank, torch.float32)

@@ -36,7 +36,8 @@ def build_method(
     recipe = config.model
     if recipe.weights and (recipe.init or not recipe.pretrained):
         raise UserError(
-            "model.weights would not be used. Set model.pretrained to true, and unset model.init."
+            "model.weights would not be used, with model.init or without model.pretrained. "
+            "Give `--model.weights null`."
         )
     torch.manual_seed(config.train.seed)
     backbone = build_backbone(
