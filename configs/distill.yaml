@@ -9,6 +9,7 @@ batch:
 augment:
   erase: 0
   jitter: 0.3
+  shift_hues: true
 model:
   backbone: resnet18.tv_in1k
   streams: [raw]

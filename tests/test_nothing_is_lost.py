@@ -110,7 +110,10 @@ def test_a_store_goes_into_a_mount_point(figures, store, confined, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda w: {f"backbone.{k}": v for k, v in w.items()}, "such as backbone"),
+        (
+            lambda w: {f"{net}.{k}": v.clone() for k, v in w.items() for net in "ab"},
+            "two backbones",
+        ),
         (lambda w: {k: v for k, v in w.items() if "layer3" not in k}, "such as layer3"),
         (lambda w: w | {"layer1.5.conv1.weight": w["conv1.0.weight"].clone()}, "such as layer1.5"),
     ],

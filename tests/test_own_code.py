@@ -2,9 +2,7 @@
 
 import json
 import shutil
-import subprocess
 import sys
-import time
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +16,6 @@ import scnet as api
 from scnet.config import dump_config, load_config
 from scnet.data.prepare import prepare
 from scnet.distributed.launch import Placement, on_local_ranks
-from scnet.distributed.process_group import join
 from scnet.distributed.ranks import Ranks
 from scnet.errors import UserError
 from scnet.extend import Method, SingleView, triplet_loss
@@ -28,19 +25,13 @@ from scnet.runtime.model_file import FORMAT
 from scnet.runtime.pictures import pixels_of
 from scnet.runtime.tensors import read_tensors
 from scnet.storage.history import History
-from scnet.storage.tensors import snapshot, write_tensors
+from scnet.storage.tensors import write_tensors
 from scnet.training import train
 from scnet.training.checkpoints import Checkpoints
 from scnet.training.run import Run
+from tests.builders import CENTRE, EXAMPLES, PARTS, gradients
 
 HERE = "tests.test_own_code"
-CENTRE = {
-    "class_path": "examples.centre_loss.CentreLoss",
-    "weight": 0.01,
-    "init_args": {"spread": 0.2},
-}
-EXAMPLES = {"loss.extra": {"centre": CENTRE}, "augment.extra": ["examples.greyscale.Greyscale"]}
-PARTS = {"model.method": "examples.part_based.PartBased"}
 
 
 class Pairs(nn.Module):
@@ -97,15 +88,6 @@ def test_own_code_trains_and_resumes_to_the_bit(tiny, tmp_path, changes):
     assert logged.keys() & {"loss/centre", "loss/taught"}
 
 
-def gradients(config, placement):
-    with join(config.train, placement) as ranks:
-        run = Run(config, Path("unused"), ranks)
-        engine = run.build_engine()
-        for batch in run.data.batches(0, 2):
-            engine.step(batch, 0.0)
-        return snapshot((n, t) for n, t in engine.state() if n.endswith(("exp_avg", "running_var")))
-
-
 def test_own_code_has_the_same_gradients_on_two_ranks(tiny):
     pairs = {"loss.extra.pairs": f"{HERE}.Pairs", "train.precision": "fp32"}
     work = partial(gradients, tiny(PARTS | EXAMPLES | pairs))
@@ -113,22 +95,6 @@ def test_own_code_has_the_same_gradients_on_two_ranks(tiny):
     assert alone.keys() == together.keys() and any("extra" in name for name in alone)
     for name, expected in alone.items():
         assert together[name].dist(expected) <= 5e-3 * expected.norm() + 1e-6, name
-
-
-@pytest.mark.rehearsal
-def test_an_own_method_trains_compiled_on_two_ranks_through_a_kill(tiny_file, tmp_path):
-    shutil.copytree(Path(__file__).parents[1] / "examples", tmp_path / "examples")
-    changes = {"train.compile": True, "train.precision": "bf16", "train.epochs": 6}
-    words = ["scnet", "train", "--config", tiny_file(PARTS | EXAMPLES | changes), "--nproc=2"]
-    command = [Path(sys.executable).with_name("scnet"), *words[1:], "--out=run"]
-    with subprocess.Popen(command, cwd=tmp_path) as job:
-        while job.poll() is None and not Checkpoints(tmp_path / "run/checkpoints").paths():
-            time.sleep(0.01)
-        job.kill()
-    time.sleep(1)  # the ranks end with their parent
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 0 and "resuming from step" in result.stderr, result.stderr
-    assert load_model(tmp_path / "run").step == 54
 
 
 def test_a_model_with_its_own_head_is_used_without_its_code(

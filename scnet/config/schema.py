@@ -67,6 +67,8 @@ class AugmentConfig:
     masks and changes of clothes, and 0 for other data."""
     jitter: bounds.Part = 0.0
     """Brightness and contrast change by up to this share, and colour by less."""
+    shift_hues: bool = False
+    """Give upper and lower bodies other colours, as new people for distillation."""
     extra: dict[str, OwnCode] = field(default_factory=dict)
 
 

@@ -106,9 +106,16 @@ class Embedder:
         if append and overwrite:
             raise UserError("Give either `--append` or `--overwrite`.")
         out, table = Path(out).resolve(), TableFormat(encoding, dict(columns or {}))
-        with locked(out):
-            if not (append or (overwrite and out.is_dir())):
+
+        def check_out() -> None:
+            if out.exists() and (append or (overwrite and out.is_dir())):
+                Gallery(out)
+            else:
                 check_free(out, overwrite, [images], " To add to a gallery, give `--append`.")
+
+        check_out()  # a refusal leaves not even a lock file
+        with locked(out):
+            check_out()
             options = append and out.exists(), skip_bad, table, pattern
             return write_embeddings(self.encoder, self.digest, Path(images), out, *options)
 

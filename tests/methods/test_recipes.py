@@ -10,8 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.models import noise_batch
-from scnet.config import flatten, load_config
-from scnet.config.sources import read_yaml
+from scnet.config import load_config
 from scnet.data.labels import Label
 from scnet.data.prepare import prepare
 from scnet.distributed.launch import Placement, on_local_ranks
@@ -21,26 +20,7 @@ from scnet.model.saved import load_model
 from scnet.runtime.pooling import Features, pool_stripes
 from scnet.training import train
 from scnet.training.run import Run
-from tests.builders import method_for
-from tests.test_own_code import gradients
-
-VIT = flatten(read_yaml("vit-cpu")) | {
-    "model.backbone": "test_vit",
-    "data.height": 64,
-    "data.width": 32,
-    "batch.identities": 4,
-    "train.steps": 9,
-}
-EVERYTHING = VIT | {
-    "model.streams": ["raw", "head", "black"],
-    "model.black_patches": 0.5,
-    "model.patch_dropout": 0.25,
-    "model.drop_path": 0.3,
-    "loss.soft_margin": True,
-    "loss.softmax_margin": 0.2,
-    "loss.cal": 1,
-    "optimizer.average": 0.9,
-}
+from tests.builders import EVERYTHING, VIT, gradients, method_for
 
 
 @given(st.integers(0, 99))

@@ -4,10 +4,13 @@ import timm
 import torch
 
 import scnet as api
-from scnet.config import ModelConfig, flatten
+from benchmarks.models import noise_batch
+from scnet.config import ModelConfig, flatten, load_config
 from scnet.config.sources import read_yaml
 from scnet.data.prepare import prepare
 from scnet.errors import UserError
+from scnet.methods.base import Setup
+from scnet.methods.distill import Distillation
 from scnet.model import backbone as backbones
 from scnet.model.saved import load_model
 from scnet.training import train
@@ -107,3 +110,18 @@ def test_a_student_learns_from_unlabelled_crops_and_inherits_whom_its_teacher_sa
         train(tiny(recipe), tmp_path / "other")
     with pytest.raises(UserError, match="has no identities"):
         train(tiny({"data.store": str(crops.path)}), tmp_path / "other")
+
+
+def test_distillation_is_one_graph_in_bf16_and_shifts_a_persons_hues_alike(finished):
+    config = load_config("distill", {"model.backbone": "test_resnet"})
+    backbone, teacher = (
+        backbones.build_backbone(config.model, config.size, False),
+        load_model(finished).encoder,
+    )
+    method = Distillation(Setup(config, backbone, 4, teacher=teacher, dtype=torch.bfloat16))
+    torch.compiler.reset()
+    torch.compile(method, fullgraph=True, backend="aot_eager")(batch := noise_batch(method, 8))[
+        "total"
+    ].backward()
+    assert all((p.grad is None) == n.startswith("teacher.") for n, p in method.named_parameters())
+    assert torch.equal(batch.draws["hues"][::2], batch.draws["hues"][1::2])

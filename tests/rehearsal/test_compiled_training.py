@@ -15,7 +15,7 @@ from scnet.distributed.signals import StopRequest
 from scnet.runtime.tensors import section
 from scnet.training.checkpoints import Checkpoints
 from scnet.training.run import Run
-from tests.methods.test_recipes import EVERYTHING
+from tests.builders import EVERYTHING
 
 pytestmark = pytest.mark.rehearsal
 

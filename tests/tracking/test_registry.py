@@ -138,4 +138,4 @@ def test_versions_that_mlflows_own_tools_make_load(registry, tmp_path):
     )
     subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
     for name in "again", "copied":
-        assert api.load(f"models:/{name}/1", "cpu", uri).identity == api.load(folder / "2").identity
+        assert api.load(f"models:/{name}/1", "cpu", uri).digest == api.load(folder / "2").digest

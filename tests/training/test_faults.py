@@ -12,9 +12,10 @@ from functools import partial
 import psutil
 import pytest
 
+from scnet.distributed import process_group
 from scnet.distributed.launch import on_local_ranks
 from scnet.errors import ScnetError, UserError
-from scnet.training import cluster, train
+from scnet.training import train
 from scnet.training.checkpoints import Checkpoints
 
 LONG = {"train.epochs": 10, "train.checkpoint_every": 4, "train.timeout": 5}
@@ -101,8 +102,8 @@ def test_twenty_kills_at_random_moments_end_on_the_bits_of_an_unbroken_run(tiny,
 
 
 def wait_for_a_straggler(config, placement):
-    cluster.LEAST_PATIENCE = 15
-    with cluster.join(config.train, placement) as ranks:
+    process_group.LEAST_PATIENCE = 15
+    with process_group.join(config.train, placement) as ranks:
         time.sleep(0 if ranks.is_main else 600)
         ranks.any(False)
 

@@ -121,6 +121,40 @@ class Jitter(Augmentation):
         )
 
 
+class ShiftHues(Augmentation):
+    """Makes new people of old ones: the upper and the lower body each get other colours.
+
+    An identity's images in a batch get the same ones, so they still match each other.
+    """
+
+    CHANCE, WAIST = 0.75, (0.45, 0.6)
+
+    def __init__(self, instances: int) -> None:
+        super().__init__()
+        self.instances = instances
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """(count, 2, 10) for each half: a colour matrix, and the row at which the halves meet."""
+        shape = count // self.instances, 2
+        turn = rng.uniform(0, 2 * np.pi, (*shape, 1, 1))
+        grey, across = np.full((3, 3), 1 / 3), np.cross(np.eye(3), np.ones(3)) / 3**0.5
+        colour = np.cos(turn) * (np.eye(3) - grey) + np.sin(turn) * across
+        saturation, light = np.exp(rng.normal(0, [0.5, 0.3], (*shape, 1, 1, 2))).transpose(
+            4, 0, 1, 2, 3
+        )
+        changed = rng.random((shape[0], 1, 1, 1)) < self.CHANCE
+        matrix = np.where(changed, light * (grey + saturation * colour), np.eye(3))
+        waist = rng.uniform(*self.WAIST, (shape[0], 1, 1)).repeat(2, 1)
+        return np.concatenate([matrix.reshape(*shape, 9), waist], 2).repeat(self.instances, 0)
+
+    def forward(self, batch: Batch, drawn: Tensor) -> Batch:
+        height = batch.images.shape[1]
+        rows = torch.arange(height, device=drawn.device)[:, None] / height
+        lower = ((rows - drawn[:, :1, 9:]) * 20 + 0.5).clamp(0, 1)
+        matrix = drawn[:, :1, :9].lerp(drawn[:, 1:, :9], lower).unflatten(2, (1, 3, 3))
+        return batch._replace(images=(batch.images[..., None] * matrix).sum(3).clamp(0, 255))
+
+
 class Augmentations(nn.Module):
     """A config's augmentations, in the order in which they are applied."""
 
@@ -135,6 +169,8 @@ class Augmentations(nn.Module):
                 self.steps["recolour"] = Recolour(AUTO_RECOLOUR, changes_clothes)
         elif recipe.recolour:
             self.steps["recolour"] = Recolour(recipe.recolour, np.ones_like(changes_clothes))
+        if recipe.shift_hues:
+            self.steps["hues"] = ShiftHues(config.batch.instances)
         if recipe.jitter:
             self.steps["jitter"] = Jitter(recipe.jitter)
         for name, code in recipe.extra.items():
