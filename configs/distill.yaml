@@ -6,6 +6,7 @@ data:
 batch:
   identities: 16
   instances: 2
+  fit: true
 augment:
   erase: 0
   jitter: 0.3
@@ -21,7 +22,7 @@ optimizer:
   warmup: 1
   span: 10
 train:
-  steps: 600
+  steps: 1200
   eval_every: 10
   checkpoint_every: 100
   log_every: 10

@@ -1,7 +1,7 @@
 # The best cheap recipe for a CNN. Lay it over any other preset. It needs no masks, and uses them
 # where people change clothes.
 batch:
-  fit_instances: true
+  fit: true
 augment:
   recolour: auto
   jitter: 0.1

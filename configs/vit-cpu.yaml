@@ -6,6 +6,7 @@ data:
 batch:
   identities: 16
   instances: 2
+  fit: true
 augment:
   erase: 0.25
   recolour: auto

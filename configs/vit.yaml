@@ -5,7 +5,7 @@ data:
 batch:
   identities: 16
   instances: 4
-  fit_instances: true
+  fit: true
 augment:
   erase: 0.25
   recolour: auto

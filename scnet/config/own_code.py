@@ -16,7 +16,7 @@ OWN_CODE_KEYS = ("loss.extra", "augment.extra", "model.method")
 @dataclass(frozen=True)
 class OwnCode:
     class_path: str
-    init_args: dict[str, Any] = field(default_factory=dict)
+    init_args: dict[str, Any] = field(default_factory=dict, hash=False)
 
     def build(self, *arguments: Any, **keywords: Any) -> Any:
         kind = import_named(self.class_path)

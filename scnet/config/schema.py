@@ -44,8 +44,8 @@ class BatchConfig:
     """Identities in a batch."""
     instances: bounds.Instances = 8
     """Images of each."""
-    fit_instances: bool = False
-    """Where most identities have fewer images than that, take more identities, not repeats."""
+    fit: bool = False
+    """Change that shape, at the same size, where the data has too few people or images of each."""
 
     @property
     def size(self) -> int:
@@ -69,7 +69,7 @@ class AugmentConfig:
     """Brightness and contrast change by up to this share, and colour by less."""
     shift_hues: bool = False
     """Give upper and lower bodies other colours, as new people for distillation."""
-    extra: dict[str, OwnCode] = field(default_factory=dict)
+    extra: dict[str, OwnCode] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ class LossConfig:
     """Weight of the clothes-based adversarial loss, which needs outfit labels."""
     cal_from: bounds.Share = 0.4167
     """The share of the run after which it starts: epoch 25 of 60."""
-    extra: dict[str, OwnLoss] = field(default_factory=dict)
+    extra: dict[str, OwnLoss] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)

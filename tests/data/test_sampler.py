@@ -79,3 +79,15 @@ def test_augmentation_can_be_turned_off():
 def test_too_few_identities_are_refused():
     with pytest.raises(UserError, match="needs 4 identities, and there are 3"):
         sampler_for([8] * 3)
+
+
+@pytest.mark.parametrize(
+    ("counts", "shape", "steps"),
+    [([2] * 40, (16, 2), 5), ([8] * 40, (8, 4), 10), ([16] * 5, (4, 8), 2)],
+)
+def test_a_fitted_batch_keeps_its_size(counts, shape, steps):
+    identity = np.repeat(np.arange(len(counts)), counts)
+    images = pa.table({"identity": identity, "row": np.arange(len(identity))})
+    sampler = PKSampler(images, Config(batch=BatchConfig(8, 4, fit=True)))
+    assert (sampler.batch, sampler.steps_per_epoch) == (BatchConfig(*shape), steps)
+    assert all(len(set(sampler[step].rows)) == 32 for step in range(12))

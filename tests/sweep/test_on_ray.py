@@ -114,9 +114,9 @@ def test_a_killed_search_repeats_no_trial_and_tests_its_winner_alone(sweep, tmp_
     over = kill_once(sweep(text, *options), tmp_path, over=2)
     rows = finish(sweep(text, *options), tmp_path)
 
-    assert all(
-        (path.parent / "history.jsonl").read_text().startswith(old) for path, old in over.items()
-    )
+    # The winner validates its last step again, before it is tested.
+    for path, old in over.items():
+        assert (path.parent / "history.jsonl").read_text().startswith(old.rpartition("\n{")[0])
     assert len({row["optimizer.lr"] for row in rows}) == len(rows) == 7
     (best,) = (row for row in rows if row["status"] == "best")
     assert float(best["validation"]) == max(
@@ -137,7 +137,7 @@ def test_a_killed_search_repeats_no_trial_and_tests_its_winner_alone(sweep, tmp_
 def test_one_process_can_run_two_sweeps(sweep, tmp_path):
     twice = "import sys, scnet.cli as c; sys.exit(c.main([*sys.argv[1:], '--seeds=1']) or c.main())"
     (row,) = finish(sweep("variants: {plain: {}}", "--seeds=2", program=("-c", twice)), tmp_path)
-    assert row["seeds"] == "2" and "1 are over already" in (tmp_path / "printed").read_text()
+    assert row["seeds"] == "2" and "2 trials, 1 finished" in (tmp_path / "printed").read_text()
 
 
 def test_a_trial_spans_two_workers(sweep, tmp_path):
@@ -158,10 +158,10 @@ from ray.cluster_utils import Cluster
 node = {"num_cpus": 1, "num_gpus": 1, "include_dashboard": False}
 with private_home():
     cluster = Cluster(True, head_node_args=node)
-# Only now, so that the cluster's workers cannot have inherited it.
-os.environ["MLFLOW_TRACKING_PASSWORD"] = "pass" + "word-of-the-test"
-status = main([*sys.argv[1:], "--address", cluster.address])
-cluster.shutdown()
+    # Only now, so that the cluster's workers cannot have inherited it.
+    os.environ["MLFLOW_TRACKING_PASSWORD"] = "pass" + "word-of-the-test"
+    status = main([*sys.argv[1:], "--address", cluster.address])
+    cluster.shutdown()
 sys.exit(status)
 """
 

@@ -6,6 +6,7 @@ from scnet.errors import UserError
 from scnet.sweep.checks import settle
 from scnet.sweep.spec import SWEEPS, Range, load_sweep
 from scnet.sweep.trial import folder_name
+from tests.builders import VIT
 
 
 @pytest.mark.parametrize(
@@ -15,13 +16,15 @@ from scnet.sweep.trial import folder_name
         "losses": 5,
         "classifiers": 4,
         "loss-weights": 7,
-        "recipes": 4,
+        "recipes": 3,
+        "vit-streams": 6,
         "search": 0,
     }.items(),
 )
 def test_each_shipped_sweep_passes_its_checks(tiny_file, tmp_path, name, rows):
     assert name in presets(SWEEPS)
-    sweep = settle(load_sweep(name, tiny_file()), 1, tmp_path)
+    base = tiny_file(VIT if name.startswith("vit") else None)
+    sweep = settle(load_sweep(name, base), 1, tmp_path)
     assert len({sweep.changed(changes) for changes in sweep.variants.values()}) == rows
     assert sweep.published.keys() <= sweep.variants.keys()
     assert (sweep.config.data.holdout > 0) == (name == "search")

@@ -135,7 +135,7 @@ class ShiftHues(Augmentation):
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """(count, 2, 10) for each half: a colour matrix, and the row at which the halves meet."""
-        shape = count // self.instances, 2
+        shape = -(-count // self.instances), 2
         turn = rng.uniform(0, 2 * np.pi, (*shape, 1, 1))
         grey, across = np.full((3, 3), 1 / 3), np.cross(np.eye(3), np.ones(3)) / 3**0.5
         colour = np.cos(turn) * (np.eye(3) - grey) + np.sin(turn) * across
@@ -145,7 +145,9 @@ class ShiftHues(Augmentation):
         changed = rng.random((shape[0], 1, 1, 1)) < self.CHANCE
         matrix = np.where(changed, light * (grey + saturation * colour), np.eye(3))
         waist = rng.uniform(*self.WAIST, (shape[0], 1, 1)).repeat(2, 1)
-        return np.concatenate([matrix.reshape(*shape, 9), waist], 2).repeat(self.instances, 0)
+        return np.concatenate([matrix.reshape(*shape, 9), waist], 2).repeat(self.instances, 0)[
+            :count
+        ]
 
     def forward(self, batch: Batch, drawn: Tensor) -> Batch:
         height = batch.images.shape[1]

@@ -46,12 +46,16 @@ def images_per_epoch(counts: np.ndarray, batch: BatchConfig) -> int:
     return round(offered * steps * batch.identities / max(groups.sum(), 1))
 
 
-def fitted(batch: BatchConfig, counts: np.ndarray) -> BatchConfig:
-    """Of the same size, with no more instances than the median identity has, or else two."""
-    most = max(2, int(np.median(counts)))
-    sizes = (k for k in range(min(most, batch.instances), 1, -1) if batch.instances % k == 0)
-    instances = next((k for k in sizes if batch.size // k <= len(counts)), batch.instances)
-    return BatchConfig(batch.size // instances, instances)
+def fitted(batch: BatchConfig, counts: np.ndarray, micro_batches: int) -> BatchConfig:
+    """The nearest shape of the same size that the data can fill, with the fewest repeats."""
+    people = range(2 * micro_batches, min(len(counts), batch.size // 2) + 1, micro_batches)
+    shapes = [
+        BatchConfig(count, batch.size // count) for count in people if batch.size % count == 0
+    ]
+    most = min(batch.instances, max(2, np.median(counts)))
+    return next(
+        (shape for shape in shapes if shape.instances <= most), shapes[-1] if shapes else batch
+    )
 
 
 class PKSampler:
@@ -73,15 +77,16 @@ class PKSampler:
         self.tracklet = classes(images, "tracklet", self.identity) if by_tracklet else None
         self.counts = np.bincount(self.identity)
         self.identities = len(self.counts)
+        if self.batch.fit:
+            self.batch = fitted(self.batch, self.counts, config.train.accumulate)
         if self.identities < self.batch.identities:
             raise UserError(
                 f"A batch needs {self.batch.identities} identities, and there are "
                 f"{self.identities} to train on. Lower batch.identities, or add people."
             )
-        self.steps_per_epoch, _ = fill_epoch(self.counts, self.batch)
-        if self.batch.fit_instances:  # an epoch keeps its steps, and may pass over the data twice
-            self.batch = fitted(self.batch, self.counts)
         self.steps_per_pass, self.groups = fill_epoch(self.counts, self.batch)
+        # An epoch has the steps of the shape that was asked for, so it may make several passes.
+        self.steps_per_epoch = fill_epoch(self.counts, config.batch)[0] or self.steps_per_pass
         self.draw: Draw = lambda rng, count: {}
         self._epoch: tuple[int, np.ndarray] | None = None
 
