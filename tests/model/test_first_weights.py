@@ -104,7 +104,7 @@ def test_a_student_learns_from_unlabelled_crops_and_inherits_whom_its_teacher_sa
     train(tiny(recipe | {"model.teacher": str(finished)}), tmp_path / "run")
     photos = sorted(figures.parent.glob("images/*"))
     student, teacher = (api.load(run, "cpu").embed(photos) for run in (tmp_path / "run", finished))
-    assert (student * teacher).sum(1).mean() > 0.5
+    assert (student * teacher).sum(1).min() > 0.15  # an untrained one gives about 0
     assert np.isin(load_model(finished).trained_on, load_model(tmp_path / "run").trained_on).all()
     with pytest.raises(UserError, match=r"--model\.teacher"):
         train(tiny(recipe), tmp_path / "other")
