@@ -134,11 +134,11 @@ class OpenSet:
             )
         times = max(1.0, gallery / self.gallery)
         if (1 - (1 - rate) ** (1 / times)) * people < LEAST_ALARMS:
-            least = 1 - (1 - min(LEAST_ALARMS / people, 1)) ** times
+            least = ceil(1000 * (1 - (1 - min(LEAST_ALARMS / people, 1)) ** times)) / 1000
+            remedy = f"Ask for {least:g} or more, or validate" if least < 1 else "Validate"
             raise UserError(
                 f"{people:,} validation people are too few to show {rate:.2%} false alarms in a "
-                f"gallery of {gallery:,} people. Ask for {ceil(least * 1000) / 1000:g} or more, or "
-                "validate on more people."
+                f"gallery of {gallery:,} people. {remedy} on more people."
             )
         score, matched = self.threshold(rate, gallery), np.isfinite(self.true)
         measured = self.alarms(score, min(gallery, self.gallery))
