@@ -148,7 +148,7 @@ def main() -> None:
     mistake = measure("train", "--out=run", "--train.epochs=0", status=2)
     print(f"a mistake in the config: {mistake.seconds:.2f} s")
     with TemporaryDirectory() as scratch, chdir(scratch):
-        time_scale(0.001)  # so that no call is timed with its imports
+        time_scale(0.005)  # so that no call is timed with its imports
     for scale in scales:
         with TemporaryDirectory() as scratch, chdir(scratch):
             rows = [[title, *cells] for title, cells in time_scale(scale).items()]
