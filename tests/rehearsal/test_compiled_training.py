@@ -15,7 +15,7 @@ from scnet.distributed.signals import StopRequest
 from scnet.runtime.tensors import section
 from scnet.training.checkpoints import Checkpoints
 from scnet.training.run import Run
-from tests.builders import EVERYTHING
+from tests.builders import EVERYTHING, EXAMPLES, PARTS
 
 pytestmark = pytest.mark.rehearsal
 
@@ -62,7 +62,7 @@ def train_in_turn(jobs, backend, placement):
 
 def rehearse(tiny, folder, recipe, engine, ranks, checkpointing, resume, backend):
     """The states that the eager and the compiled run end in."""
-    plain = RECIPES[recipe] | SHORT | GPU_DEFAULTS | {"train.compile": False}
+    plain = recipe | SHORT | GPU_DEFAULTS | {"train.compile": False}
     tuned = plain | GPU_DEFAULTS | ENGINES[engine] | {"model.checkpointing": checkpointing}
     jobs = [(tiny(plain), folder / "eager")]
     if resume:
@@ -80,7 +80,8 @@ def rehearse(tiny, folder, recipe, engine, ranks, checkpointing, resume, backend
 def assert_agree(eager, compiled, tolerance):
     assert eager.keys() == compiled.keys()
     # Adam's first moment is a weighted sum of all the steps' gradients, as the engine gave them.
-    moments = {n: t for n, t in section(eager, "optimizer.").items() if n.endswith(".exp_avg")}
+    kinds = ".exp_avg", ".momentum_buffer"  # the second is SGD's
+    moments = {n: t for n, t in section(eager, "optimizer.").items() if n.endswith(kinds)}
     floor = 1e-3 * max(moment.norm() for moment in moments.values())
     for name, moment in moments.items():
         assert compiled[f"optimizer.{name}"].dist(moment) <= tolerance * moment.norm() + floor, name
@@ -90,7 +91,23 @@ def assert_agree(eager, compiled, tolerance):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(map(str, case)))
 def test_the_traced_step_trains_as_the_eager_one(tiny, tmp_path, case):
-    assert_agree(*rehearse(tiny, tmp_path, *case, backend="aot_eager"), tolerance=0.1)
+    ends = rehearse(tiny, tmp_path, RECIPES[case[0]], *case[1:], backend="aot_eager")
+    assert_agree(*ends, tolerance=0.1)
+
+
+@pytest.mark.parametrize("engine", ["ddp", "zero2"])
+@pytest.mark.parametrize("name", ["distill", "own-code", "eva02-l"])
+def test_the_other_methods_train_as_eagerly_on_both_engines(tiny, finished, tmp_path, name, engine):
+    small = {"data.height": 64, "data.width": 32}
+    student = {"model.backbone": "test_resnet", "model.teacher": str(finished)}
+    plain_vit = {"model.backbone": "test_vit", "train.engine": "ddp", "train.zero_stage": 1}
+    recipe = {
+        "distill": flatten(read_yaml("distill")) | small | student,
+        "own-code": PARTS | EXAMPLES,
+        "eva02-l": flatten(read_yaml("eva02-l")) | small | plain_vit,
+    }[name]
+    ends = rehearse(tiny, tmp_path, recipe, engine, 2, False, True, backend="aot_eager")
+    assert_agree(*ends, tolerance=0.1)
 
 
 @pytest.mark.parametrize(
@@ -99,4 +116,5 @@ def test_the_traced_step_trains_as_the_eager_one(tiny, tmp_path, case):
     ids=lambda case: "-".join(map(str, case)),
 )
 def test_inductors_kernels_train_as_the_eager_step(tiny, tmp_path, case):
-    assert_agree(*rehearse(tiny, tmp_path, *case, backend="inductor"), tolerance=0.4)
+    ends = rehearse(tiny, tmp_path, RECIPES[case[0]], *case[1:], backend="inductor")
+    assert_agree(*ends, tolerance=0.4)
