@@ -26,7 +26,7 @@ def load(
 ) -> "Embedder":
     """From a run folder, a model file, a `models:/` or `runs:/` URI, or `timm:NAME` at `size`.
 
-    Without `mirror`, images are embedded without their mirror images, twice as fast.
+    Without `mirror`, images are embedded without their mirror images, which is half the work.
     """
     from scnet.inference.embedder import Embedder
     from scnet.tracking.locate import open_model

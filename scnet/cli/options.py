@@ -30,7 +30,7 @@ Your own code, by import path (see docs/extending.md):
 def add_model(parser: ArgumentParser) -> None:
     text = "a run folder, a .safetensors file, a models:/ or runs:/ URI, or timm:NAME"
     parser.add_argument("model", metavar="MODEL", help=text)
-    text = "embed images without their mirror images: twice as fast"
+    text = "embed images without their mirror images: half the work"
     parser.add_argument("--no-mirror", dest="mirror", action="store_false", help=text)
     text = "`auto` is half precision on a GPU and fp32 on a CPU, where bf16 can be twice as fast"
     parser.add_argument("--precision", choices=("auto", "bf16", "fp32"), default="auto", help=text)

@@ -44,7 +44,7 @@ class Encoder(nn.Module):
     needs_masks = False
     dtype = torch.float32
     mirror = True
-    """Whether each image's mirror image is added in. Without it, embedding is twice as fast."""
+    """Whether each image's mirror image is added in. Without it, embedding is half the work."""
 
     def __init__(
         self, backbone: Any, inputs: Normalise, head: PooledHead | GraphHead, size: tuple[int, int]
