@@ -1,6 +1,6 @@
 """Progress and remarks, on stderr. Users' text is never read as markup."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -17,6 +17,14 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     console.print(f"warning: {redacted(message)}", style="yellow")
+
+
+def format_table(header: Sequence[str], rows: Iterable[Sequence[str]], style: str) -> str:
+    """Names on the left and figures on the right, in one of tabulate's styles."""
+    from tabulate import tabulate
+
+    aligned = "left", *["right"] * (len(header) - 1)
+    return tabulate(list(rows), header, style, disable_numparse=True, colalign=aligned)
 
 
 @contextmanager

@@ -14,10 +14,9 @@ SCORE_TITLES = {
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    from tabulate import tabulate
+    from scnet.console import format_table
 
-    aligned = "left", *["right"] * (len(header) - 1)
-    print(tabulate(list(rows), header, "plain", disable_numparse=True, colalign=aligned))
+    print(format_table(header, rows, "plain"))
 
 
 def print_scores(

@@ -155,6 +155,10 @@ class Retrieval:
                 first = np.unique(self.labels["identity"][1][shuffled], return_index=True)[1]
                 yield RankingGroup(settings, queries, shuffled[first])
 
+    def group_of(self, setting: str) -> RankingGroup:
+        """The first one in which the setting is ranked."""
+        return next(g for g in self.ranking_groups() if setting in (s.name for s in g.settings))
+
     def candidates(self, group: RankingGroup, block: int) -> Iterator[Candidates]:
         """The candidates of a group's queries among the first `block`, the next `block`..."""
         wanted, offered = self.labels["identity"]

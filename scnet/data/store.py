@@ -94,6 +94,11 @@ def digest_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def file_digest(image: bytes) -> bytes:
+    """What stores and galleries know an image's file by."""
+    return hashlib.sha256(image).digest()[:16]
+
+
 def fingerprint_of(index: pa.Table, protocol: Protocol, more: str = "") -> str:
     """File names stay out of it: the same content elsewhere is the same data.
 

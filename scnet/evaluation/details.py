@@ -11,7 +11,7 @@ from torch import Tensor
 
 from scnet.data.protocol import Retrieval
 from scnet.evaluation.open_set import OpenSet
-from scnet.evaluation.ranking import BLOCK_CELLS, Similarities
+from scnet.evaluation.ranking import Similarities, rows_of_group
 from scnet.storage.files import atomic, write_text
 
 LISTED = 20
@@ -68,36 +68,29 @@ def query_results(
 ) -> Iterator[dict[str, object]]:
     """For each setting and scored query: its AP, and its rank list less what is ignored."""
     asked, offered = (side["path"].to_pylist() for side in (split.query, split.gallery))
-    block = max(1, BLOCK_CELLS // 4 // len(offered))
     for group in split.ranking_groups():
+        paths = [offered[n] for n in group.gallery]
         for name in (s.name for s in group.settings if s.name in outcomes and not s.single_shot):
-            results = {
-                int(query): (int(first), ap) for query, first, ap, _ in outcomes[name].tolist()
-            }
-            for index, own in enumerate(split.candidates(group, block)):
-                rows = similarities(slice(index * block, (index + 1) * block)).cpu().numpy()
-                rows = rows[own.queries - index * block][:, group.gallery]
-                for query, row, columns, matches in zip(
-                    own.queries, rows, own.columns, own.matches[name], strict=True
-                ):
-                    if matches.any():
-                        row[np.setdiff1d(columns, columns[matches])] = -np.inf
-                        best = torch.from_numpy(row).topk(min(LISTED, np.isfinite(row).sum()))
-                        ranked = [
-                            {
-                                "path": offered[group.gallery[n]],
-                                "score": round(s, 6),
-                                "match": bool(n in columns),
-                            }
-                            for s, n in zip(
-                                best.values.tolist(), best.indices.tolist(), strict=True
-                            )
-                        ]
-                        first, ap = results[query]
-                        yield {
-                            "setting": name,
-                            "query": asked[query],
-                            "ap": ap,
-                            "first_match": first,
-                            "ranked": ranked,
-                        }
+            results = {int(q): (int(first), ap) for q, first, ap, _ in outcomes[name].tolist()}
+            for own, rows in rows_of_group(similarities, split, group):
+                for n in np.flatnonzero(own.matches[name].any(1)):
+                    first, ap = results[own.queries[n]]
+                    yield {
+                        "setting": name,
+                        "query": asked[own.queries[n]],
+                        "ap": ap,
+                        "first_match": first,
+                        "ranked": rank_list(rows[n], own.columns[n], own.matches[name][n], paths),
+                    }
+
+
+def rank_list(
+    row: Tensor, columns: np.ndarray, matches: np.ndarray, paths: list[str]
+) -> list[dict[str, object]]:
+    """One query's best images. Its own `columns` that are no `matches` are ignored."""
+    row[np.setdiff1d(columns, columns[matches])] = -torch.inf
+    best = row.topk(min(LISTED, int(row.isfinite().sum())))
+    return [
+        {"path": paths[n], "score": round(score, 6), "match": bool(n in columns)}
+        for score, n in zip(best.values.tolist(), best.indices.tolist(), strict=True)
+    ]

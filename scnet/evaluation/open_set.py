@@ -13,7 +13,7 @@ import torch
 
 from scnet.data.protocol import Retrieval
 from scnet.errors import UserError
-from scnet.evaluation.ranking import BLOCK_CELLS, Similarities, deciding_setting
+from scnet.evaluation.ranking import Similarities, deciding_setting, rows_of_group
 
 CONFIDENCE = 0.95
 KEPT = 2048
@@ -36,21 +36,11 @@ class OpenSet:
     @classmethod
     def of(cls, similarities: Similarities, split: Retrieval) -> "OpenSet":
         wanted, offered = split.labels["identity"]
-        setting = deciding_setting(
-            [s.name for s in split.settings if split.answerable()[s.name][0]]
-        )
-        group = next(g for g in split.ranking_groups() if setting in (s.name for s in g.settings))
-        count, block = (
-            int(max(wanted.max(), offered.max())) + 1,
-            max(1, BLOCK_CELLS // 4 // len(offered)),
-        )
+        setting = deciding_setting([name for name, (n, _) in split.answerable().items() if n])
+        group, count = split.group_of(setting), int(max(wanted.max(), offered.max())) + 1
         size = max(len(np.unique(offered[group.gallery])) - 1, 1)
         found: list[list[np.ndarray]] = []
-        for index, own in enumerate(split.candidates(group, block)):
-            if not len(own.queries):
-                continue
-            rows = similarities(slice(index * block, (index + 1) * block)).cpu()
-            rows = rows[own.queries - index * block][:, group.gallery]
+        for own, rows in rows_of_group(similarities, split, group):
             true = np.take_along_axis(rows.numpy(), own.columns, 1)
             owners = torch.from_numpy(offered[group.gallery]).expand_as(rows)
             best = torch.full((len(rows), count), -torch.inf).scatter_reduce_(

@@ -6,7 +6,7 @@ gives it. Counting ties against the match means that they cannot flatter a model
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 
@@ -111,6 +111,17 @@ def rank_queries(similarities: Similarities, retrieval: Retrieval) -> dict[str, 
                     outcomes[name].append(outcome)
     names = (s.name for s in retrieval.settings if any(map(len, outcomes[s.name])))
     return {name: torch.cat(outcomes[name]).cpu().numpy() for name in names}
+
+
+def rows_of_group(
+    similarities: Similarities, retrieval: Retrieval, group: RankingGroup
+) -> Iterator[tuple[Candidates, Tensor]]:
+    """A block at a time: the candidates of a group's queries, and their rows on the host."""
+    block = max(1, BLOCK_CELLS // 4 // len(retrieval.gallery))
+    for index, own in enumerate(retrieval.candidates(group, block)):
+        if len(own.queries):
+            rows = similarities(slice(index * block, (index + 1) * block)).cpu()
+            yield own, restrict(rows, own.queries - index * block, group)
 
 
 def score_blocks(similarities: Similarities, retrieval: Retrieval) -> Scores:

@@ -1,6 +1,5 @@
 """Embedding any number of images into a gallery, with a few batches in memory at a time."""
 
-import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +19,7 @@ from scnet.data.loading.loader import Loader, Source
 from scnet.data.prepare.layouts.records import Problem, Record, printable, settle_problems
 from scnet.data.prepare.listing import list_images, with_labels
 from scnet.data.prepare.tables import TableFormat
-from scnet.data.store import HEADER, Store
+from scnet.data.store import HEADER, Store, file_digest
 from scnet.inference.gallery import LABELS, Gallery, Rows, next_part, write_part
 from scnet.runtime.encoder import Encoder
 from scnet.runtime.hardware import batch_length
@@ -78,7 +77,7 @@ class Files:
             data, *_ = storable(read_file(self.root / self.records[row].path))
         except BadFileError as error:
             return Problem(self.records[row].path, str(error))
-        if (digest := hashlib.sha256(data).digest()[:16]) in self.known.digests:
+        if (digest := file_digest(data)) in self.known.digests:
             return None
         self.held[row] = np.frombuffer(data, np.uint8), entry | {"digest": digest}
         return row

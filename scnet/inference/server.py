@@ -96,11 +96,12 @@ class Batcher:
             await asyncio.wait([work])
             expected = len(jobs) + self.queue.qsize()
             for number, answer in enumerate(answers):
-                if not answer.done():  # its client may have left
-                    error = work.exception()
-                    answer.set_exception(error) if error else answer.set_result(
-                        work.result()[number]
-                    )
+                if answer.done():  # its client has left
+                    continue
+                if error := work.exception():
+                    answer.set_exception(error)
+                else:
+                    answer.set_result(work.result()[number])
 
 
 def application(encoder: Encoder, most_bytes: int) -> web.Application:

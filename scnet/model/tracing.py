@@ -28,14 +28,13 @@ def trace_head(head: nn.Module, example: Features) -> GraphHead:
     # A batch of 1 would be fixed at 1.
     inputs = tuple(torch.ones(2, *t.shape[1:]) for t in example[:2] if isinstance(t, Tensor))
     try:
-        if any(part.dim() != 2 for part in module(*inputs)):
+        parts = module(*inputs)
+        if any(part.dim() != 2 for part in parts):
             raise ValueError("it must give a tensor (N, D), or a list of them")
         with warnings.catch_warnings(action="ignore"):
             shapes = tuple({0: torch.export.Dim.DYNAMIC} for _ in inputs)
             program = torch.export.export(module, inputs, dynamic_shapes=shapes)
-            return as_graph_head(
-                program.run_decompositions(), sum(p.shape[1] for p in module(*inputs))
-            )
+            return as_graph_head(program.run_decompositions(), sum(p.shape[1] for p in parts))
     except Exception as error:  # torch.export raises types of its own
         raise UserError(
             f"The head {type(head).__name__} cannot be saved: {first_line(error)}. It must trace "

@@ -79,9 +79,7 @@ class Analysis:
 
     def ranking(self, setting: str, query: int) -> tuple[np.ndarray, np.ndarray]:
         """The gallery in the order that was scored, less what is ignored, and which are matches."""
-        group = next(
-            c for c in self.test.ranking_groups() if setting in (s.name for s in c.settings)
-        )
+        group = self.test.group_of(setting)
         alone = replace(group, queries=np.array([query]))
         (own,) = self.test.candidates(alone, len(self.test.query))
         right, counted = np.zeros(len(group.gallery), bool), np.ones(len(group.gallery), bool)

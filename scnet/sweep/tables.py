@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tabulate import tabulate
+from scnet.console import format_table
 
 Row = dict[str, Any]
 
@@ -49,9 +49,7 @@ def cells(rows: list[Row]) -> list[list[str]]:
 
 
 def formatted(table: list[list[str]], style: str) -> str:
-    header, *body = table
-    aligned = "left", *["right"] * (len(header) - 1)
-    return tabulate(body, header, style, disable_numparse=True, colalign=aligned) + "\n"
+    return format_table(table[0], table[1:], style) + "\n"
 
 
 def markdown(rows: list[Row]) -> str:

@@ -62,7 +62,6 @@ def build_method(
         method.get_submodule(name).eval()
     if parent and first_weights:
         inherit(method, parent, (data.stores.fingerprint, sampler.identities))
-    method.encoder()  # a head that cannot be saved is refused now, and not after training
     sampler.draw = method.draw
     return method
 

@@ -86,8 +86,9 @@ class Run:
         dtype = training_dtype(self.device, self.config.train.precision)
         first_weights = self.ranks.is_main and not self.checkpoints.paths()
         method = build_method(self.data, self.ancestors, dtype, first_weights)
+        encoder = method.encoder()  # a head that cannot be saved is refused now, not after training
         for split in *self.data.splits.val.values(), *self.data.splits.test.values():
-            self.data.evaluator.require_inputs(method.encoder(), split)
+            self.data.evaluator.require_inputs(encoder, split)
         return method
 
     def build_engine(self) -> Engine:

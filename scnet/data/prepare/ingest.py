@@ -1,6 +1,5 @@
 """Reading and checking every file of a data set once, on all cores."""
 
-import hashlib
 import os
 import signal
 import zlib
@@ -17,7 +16,7 @@ from scnet.data.ahead import map_ahead
 from scnet.data.prepare.layouts.records import Problem, Record, printable
 from scnet.data.prepare.masks import is_of_another_image, storable_mask
 from scnet.data.prepare.near_copies import HEIGHT, WIDTH, thumbnail
-from scnet.data.store import INDEX_SCHEMA, SHARD_SCHEMA, Chunk
+from scnet.data.store import INDEX_SCHEMA, SHARD_SCHEMA, Chunk, file_digest
 from scnet.runtime.images import BadFileError, read_file, storable
 
 CHUNK_BYTES, CHUNK_IMAGES = 8 << 20, 512
@@ -61,7 +60,7 @@ class Reader:
         compared = self.finds_copies and record.camera is None and record.tracklet is None
         image, shape, pixels = storable(file, (2 * WIDTH, 2 * HEIGHT) if compared else (1, 1))
         mask = self.mask(record, file, shape)
-        digest = hashlib.sha256(image).digest()[:16]
+        digest = file_digest(image)
         checks = zlib.crc32(image), zlib.crc32(mask or b"")
         entry = printable(record.path), *record[1:-1], *shape, mask is not None, digest, *checks
         return *entry, image, mask, thumbnail(pixels) if compared else None

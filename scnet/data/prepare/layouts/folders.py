@@ -63,8 +63,8 @@ class Tree:
     """The levels of a tree's paths: its folders, and then the leading fields of its file names."""
 
     def __init__(self, paths: list[str], has_splits: bool) -> None:
-        self.paths, self.head = paths, "{split}/" * has_splits
-        rows = [path.split("/")[has_splits:] for path in paths[:: -(-len(paths) // SAMPLE)]]
+        self.sample, self.head = paths[:: -(-len(paths) // SAMPLE)], "{split}/" * has_splits
+        rows = [path.split("/")[has_splits:] for path in self.sample]
         rows = [row for row in rows if row] or [[""]]
         depths = Counter(len(row) - 1 for row in rows)
         # Folders that hold images themselves are people, whatever else lies in them.
@@ -143,9 +143,9 @@ class Tree:
             yield self.pattern({folders[0]: "identity"}, "**")
 
     def refusal(self, root: Path) -> UserError:
-        lines, sample = [], self.paths[:: -(-len(self.paths) // SAMPLE)]
+        lines = []
         for text in dict.fromkeys(self.readings()):
-            records = [r for r in map(Pattern(text).label, sample) if isinstance(r, Record)]
+            records = [r for r in map(Pattern(text).label, self.sample) if isinstance(r, Record)]
             people, cameras = (len({r[n] for r in records} - {None}) for n in (2, 3))
             if records:
                 lines += [
