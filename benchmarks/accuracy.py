@@ -21,7 +21,7 @@ from scnet.config import Config, load_config
 from scnet.data.loading.augment import Augmentations
 from scnet.device import device_name, pick_device, training_dtype
 from scnet.evaluation.ranking import deciding_map
-from scnet.runtime.cpu import keep_freed_memory
+from scnet.runtime.cpu import keep_freed_memory, use_cpu_attention
 from scnet.runtime.encoder import Encoder
 from scnet.runtime.pooling import PooledHead, plain_neck
 from scnet.training import train
@@ -57,10 +57,10 @@ def run_stock(store: str) -> Result:
     data, steps = run.data, run.schedule.length
     torch.manual_seed(0)
     model = StockViT(config, data.sampler.identities, training_dtype(run.device)).to(run.device)
-    augment, optimizer = (
-        Augmentations(config, data.changes_clothes).to(run.device),
-        model.optimizer(),
-    )
+    if run.device.type == "cpu":
+        use_cpu_attention(model, model.dtype)  # the lead should not be one that only a CPU has
+    augment = Augmentations(config, data.changes_clothes).to(run.device)
+    optimizer = model.optimizer()
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda n: run.schedule.rate(n + 1) / config.optimizer.lr
     )

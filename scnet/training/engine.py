@@ -12,6 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 from scnet.config import Config
 from scnet.data.loading.batch import Batch
 from scnet.methods.base import Method
+from scnet.runtime.cpu import use_cpu_attention
 from scnet.runtime.tensors import Tensors, section
 from scnet.training.averaging import WeightAverage, preserving
 from scnet.training.optimizer import OptimizerState, create_optimizer, parameter_groups
@@ -30,12 +31,10 @@ class Engine:
     def __init__(self, method: Method, config: Config, device: torch.device) -> None:
         if device.type == "cuda":
             tune_cuda(config.train.deterministic)
-        self.method, self.config, self.device, self.compiled = (
-            method.to(device),
-            config,
-            device,
-            False,
-        )
+        elif config.train.compile is not True:
+            use_cpu_attention(method.backbone, method.dtype)
+        self.method, self.config, self.device = method.to(device), config, device
+        self.compiled = False
         self.parameters = {n: p for n, p in method.named_parameters() if p.requires_grad}
         self.optimizer = create_optimizer(
             parameter_groups(method, self.parameters, config), config.optimizer

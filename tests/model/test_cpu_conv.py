@@ -1,11 +1,12 @@
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn.functional import conv2d
 
 from scnet.runtime.backbone import create_backbone, folded
 from scnet.runtime.cpu import conv as cpu_conv
+from scnet.runtime.cpu.packed import PackedConv
 
 
 @pytest.mark.parametrize("way", [cpu_conv.winograd, cpu_conv.interleaved])
@@ -35,3 +36,28 @@ def test_each_switched_convolution_of_resnet50_keeps_its_values(monkeypatch, avx
         torch.testing.assert_close(conv(maps), plain, atol=1e-4, rtol=1e-4)
         taken.add(conv.faster_way(maps))
     assert taken == ways
+
+
+@given(st.lists(st.integers(1, 20), min_size=1, max_size=3), st.integers(1, 9), st.integers(1, 9))
+@settings(max_examples=25)
+def test_a_packed_convolution_equals_the_plain_one_at_each_batch_size(counts, height, width):
+    torch.manual_seed(0)
+    conv = cpu_conv.CpuConv(128, 128, 3, padding=1).requires_grad_(False)
+    packed = PackedConv(conv, torch.float32, "relu")
+    for count in counts:
+        maps, shortcut = torch.randn(2, count, height, width, 128).permute(0, 1, 4, 2, 3)
+        plain = conv2d(maps, conv.weight, conv.bias, padding=1)
+        torch.testing.assert_close(packed(maps), plain.relu(), atol=1e-4, rtol=0)
+        expected = (plain + shortcut).relu()
+        torch.testing.assert_close(packed(maps, shortcut), expected, atol=1e-4, rtol=0)
+
+
+def test_many_batch_sizes_share_a_few_packed_kernels():
+    packed = PackedConv(
+        cpu_conv.CpuConv(128, 128, 3, padding=1).requires_grad_(False), torch.float32
+    )
+    for count in range(1, 65):
+        packed(torch.zeros(count, 128, 6, 3))
+    kernels = packed.direct, packed.winograd
+    assert sum(len(kernel.by_shape) for kernel in kernels) == 64
+    assert all(1 <= len(kernel.by_layout) <= 4 for kernel in kernels)

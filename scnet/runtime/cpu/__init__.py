@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from .attention import use_cpu_attention
 from .conv import use_cpu_convs
 from .features import HAS_BF16
 from .memory import keep_freed_memory, return_freed_memory
@@ -10,9 +11,9 @@ from .products import dot_products
 
 
 def pack_weights(backbone: nn.Module, dtype: torch.dtype) -> None:
-    from . import packed  # it imports timm, which scoring does without
+    from . import fused  # it imports timm, which scoring does without
 
-    packed.pack_weights(backbone, dtype)
+    fused.pack_weights(backbone, dtype)
 
 
 __all__ = [
@@ -21,5 +22,6 @@ __all__ = [
     "keep_freed_memory",
     "pack_weights",
     "return_freed_memory",
+    "use_cpu_attention",
     "use_cpu_convs",
 ]
