@@ -15,6 +15,9 @@ from scnet.errors import UserError
 from scnet.inference.gallery import Gallery
 from scnet.runtime.cpu import dot_products
 
+QUERY_BLOCK = 512
+"""Queries at a time, so that memory does not grow with queries times rows."""
+
 
 class Scored(NamedTuple):
     path: str
@@ -50,6 +53,21 @@ def best_of_each_person(scores: Tensor, people: Tensor) -> Tensor:
     return scores.masked_fill(worse, -torch.inf)
 
 
+def best_in_group(similarity: Tensor, top: int, people: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The `top` scores of each row of (Q, N), and their columns: one a person, given `people`."""
+    if people is None:
+        return similarity.topk(min(top, similarity.shape[1]))
+    present, person = people.unique(return_inverse=True)
+    last, owner = len(person) - 1, person.expand_as(similarity)
+    best = similarity.new_full((len(similarity), len(present)), -torch.inf)
+    best.scatter_reduce_(1, owner, similarity, "amax")
+    columns = torch.arange(len(person), dtype=torch.int32, device=person.device)
+    tied = torch.where(similarity == best.gather(1, owner), columns, last)
+    first = tied.new_full(best.shape, last).scatter_reduce_(1, owner, tied, "amin")
+    scores, chosen = best.topk(min(top, len(present)))
+    return scores, first.gather(1, chosen).long()
+
+
 def search(
     gallery: Gallery, queries: np.ndarray, top: int, device: torch.device, by_person: bool = False
 ) -> list[list[Match]]:
@@ -59,10 +77,12 @@ def search(
     groups = [(part, n) for part in gallery.parts for n in range(part.file.num_row_groups)]
     with ThreadPoolExecutor(threads) as pool:
         for vectors in map_ahead(pool, lambda group: group[0].vectors(group[1]), groups, threads):
-            similarity = dot_products(asked, torch.from_dlpack(vectors).to(device))
-            best = similarity.topk(len(vectors) if by_person else min(top, len(vectors)))
-            scores = torch.cat([scores, best.values], 1)
-            rows = torch.cat([rows, best.indices + start], 1)
+            offered = torch.from_dlpack(vectors).to(device)
+            owners = None if people is None else people[start : start + len(vectors)]
+            blocks = (dot_products(block, offered) for block in asked.split(QUERY_BLOCK))
+            found = [best_in_group(similarity, top, owners) for similarity in blocks]
+            best, columns = map(torch.cat, zip(*found, strict=True))
+            scores, rows = torch.cat([scores, best], 1), torch.cat([rows, columns + start], 1)
             if people is not None:
                 scores = best_of_each_person(scores, people[rows])
             scores, kept = scores.topk(min(top, scores.shape[1]))

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import scnet as api
 from scnet.inference import embedding, gallery
-from scnet.inference.search import search
+from scnet.inference.search import best_in_group, search
 from scnet.storage.files import hidden_beside
 
 
@@ -44,7 +44,8 @@ def test_search_equals_a_full_sort(tmp_path_factory, count, top, group, by_perso
     with patch.object(gallery, "GROUP_ROWS", group):
         rows = ((labels[n : n + 1], vectors[n : n + 1]) for n in range(count))
         gallery.write_part(path, {"model": "m", "images": "."}, 8, rows)
-    found = search(gallery.Gallery(path, "m"), queries, top, torch.device("cpu"), by_person)
+    with patch("scnet.inference.search.QUERY_BLOCK", 2):
+        found = search(gallery.Gallery(path, "m"), queries, top, torch.device("cpu"), by_person)
     for matches, order in zip(found, (-queries @ vectors.T).argsort().tolist(), strict=True):
         firsts = [
             n
@@ -52,6 +53,11 @@ def test_search_equals_a_full_sort(tmp_path_factory, count, top, group, by_perso
             if not by_person or n % 7 not in [m % 7 for m in order[:at]]
         ]
         assert [int(path) for path, _ in matches] == firsts[:top]
+
+
+def test_a_person_whose_images_tie_answers_once_and_crowds_nobody_out():
+    similarity, people = torch.tensor([[0.2, 0.9, 0.9, 0.9, 0.5]]), torch.tensor([3, 8, 8, 8, -1])
+    assert best_in_group(similarity, 3, people)[1].tolist() == [[1, 4, 0]]
 
 
 def test_appending_reads_only_new_files_and_search_answers_by_person(
