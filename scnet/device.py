@@ -57,6 +57,14 @@ def training_dtype(device: torch.device, choice: Precision = "auto") -> torch.dt
     return inference_dtype(device)
 
 
+def embedding_dtype(device: torch.device, choice: Precision = "auto") -> torch.dtype:
+    if choice == "auto":
+        return inference_dtype(device)
+    if device.type == "cpu" and choice != "fp32" and not (choice == "bf16" and HAS_BF16):
+        raise UserError(f"This CPU has no {choice} arithmetic. Leave the precision at `auto`.")
+    return DTYPES[choice]
+
+
 def device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)

@@ -34,5 +34,7 @@ def run(args: Namespace) -> None:
 
     model = options.load_model(args)
     size = Gallery(args.gallery, model.digest).people() if args.gallery else args.gallery_size
-    found = calibrate(model.model, stores, args.false_alarms, size, model.device)
+    found = calibrate(
+        model.model, stores, args.false_alarms, size, model.device, model.encoder.dtype
+    )
     print(json.dumps(found, indent=2) if args.json else SUMMARY.format_map(found))

@@ -47,20 +47,13 @@ def run(args: Namespace) -> None:
         check_free(path, args.overwrite, [args.model])
 
     import_timm_quickly()
-    from scnet.device import DTYPES, pick_device
+    from scnet.device import embedding_dtype, pick_device
     from scnet.evaluation.details import Details
     from scnet.evaluation.evaluate import evaluate
     from scnet.tracking.locate import open_model
 
     model = open_model(args.model, args.tracking_uri, args.size)
     model.encoder.mirror = args.mirror
-    scores = evaluate(
-        model,
-        stores,
-        pick_device(args.device),
-        args.decoder,
-        args.rerank,
-        Details(*files),
-        DTYPES.get(args.precision),
-    )
+    dtype = embedding_dtype(device := pick_device(args.device), args.precision)
+    scores = evaluate(model, stores, device, args.decoder, args.rerank, Details(*files), dtype)
     print_scores(scores, args.json)

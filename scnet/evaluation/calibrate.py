@@ -47,7 +47,8 @@ def calibrate(
     false_alarms: float,
     gallery_people: int | None,
     device: torch.device,
+    dtype: torch.dtype | None = None,
 ) -> dict[str, object]:
     split = validation_people(stores.named[""], trained_on(model, stores))
-    query, gallery = evaluator_for(stores, device).features(model.encoder, split)
+    query, gallery = evaluator_for(stores, device, dtype=dtype).features(model.encoder, split)
     return OpenSet.of(compare(query, gallery), split).calibrate(false_alarms, gallery_people)

@@ -3,22 +3,25 @@
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from scnet.config.schema import Device, Precision
-from scnet.device import DTYPES, explained, pick_device
-from scnet.errors import UserError
+from scnet.device import embedding_dtype, explained, pick_device
+from scnet.errors import UserError, require_extra
 from scnet.inference.frames import crops
 from scnet.inference.gallery import Gallery, locked
 from scnet.inference.search import Match, search
 from scnet.model.saved import Model
-from scnet.runtime.cpu import HAS_BF16
 from scnet.runtime.images import BadFileError
 from scnet.runtime.pictures import Picture
 from scnet.storage.files import check_free
+
+if TYPE_CHECKING:
+    from scnet.evaluation.ranking import Scores
 
 
 def is_vector(query: object) -> bool:
@@ -41,16 +44,10 @@ class Embedder:
         precision: Precision = "auto",
     ) -> None:
         self.model, self.device = model.encoder_only(), pick_device(device)
-        if (
-            precision not in ("auto", "fp32")
-            and self.device.type == "cpu"
-            and not (precision == "bf16" and HAS_BF16)
-        ):
-            raise UserError(
-                f"This CPU has no {precision} arithmetic. Leave the precision at `auto`."
-            )
         self.model.encoder.mirror, self.options = mirror, (device, mirror, precision)
-        self.encoder = self.model.encoder.tuned_for(self.device, DTYPES.get(precision))
+        self.encoder = self.model.encoder.tuned_for(
+            self.device, embedding_dtype(self.device, precision)
+        )
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """For copies and other processes. A tuned encoder cannot be pickled, so it is made anew."""
@@ -164,7 +161,21 @@ class Embedder:
 
     def export(self, out: str | Path, overwrite: bool = False, target: str | None = None) -> None:
         """`target` is `boxmot` or `deepstream`, for a graph that takes what they feed it."""
-        from scnet.inference.export import write_onnx
+        from scnet.inference.export import drafting, save_onnx
 
+        require_extra("onnx", "onnxscript")
         check_free(Path(out), overwrite)
-        write_onnx(self.model.encoder.for_inference(), self.digest, Path(out), overwrite, target)
+        with drafting(Path(out), overwrite) as draft:
+            save_onnx(self.model, draft, target)
+
+    def export_int8(
+        self, out: str | Path, store: str | Path, overwrite: bool = False, target: str | None = None
+    ) -> dict[str, "Scores"]:
+        """`export`, quantised on a store's images. Returns its test scores in `fp32` and `int8`."""
+        require_extra("onnx", "onnxscript")
+        check_free(Path(out), overwrite)
+
+        from scnet.data.stores import Stores
+        from scnet.inference.int8 import write_int8
+
+        return write_int8(self.model, Stores([store]), Path(out), overwrite, target)

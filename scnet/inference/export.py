@@ -3,14 +3,18 @@
 import json
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from scnet.console import say
-from scnet.errors import UserError, require_extra
+from scnet.errors import UserError
+from scnet.model.saved import Model
 from scnet.runtime.encoder import Encoder
 from scnet.storage.files import check_free, flush
 
@@ -50,19 +54,26 @@ def deepstream_config(encoder: Encoder, path: Path) -> str:
     return "\n".join(["ReID:", *(f"  {key}: {value}" for key, value in lines.items())])
 
 
-def write_onnx(
-    encoder: Encoder, model: str, path: Path, overwrite: bool, target: str | None
-) -> None:
-    """`images`, uint8 RGB (N, H, W, 3) or as `target` feeds them, to `embeddings` (N, D)."""
-    require_extra("onnx", "onnxscript")
+def graph_input(images: Tensor, target: str | None) -> dict[str, np.ndarray]:
+    """What the graph takes for uint8 RGB (N, H, W, 3)."""
+    if not target:
+        return {"images": images.numpy()}
+    mean, std = map(torch.tensor, TARGETS[target])
+    return {"images": ((images - mean) / std).permute(0, 3, 1, 2).numpy()}
+
+
+def save_onnx(model: Model, path: Path, target: str | None) -> None:
+    """`images`, uint8 RGB (N, H, W, 3) or as `target` feeds them, to `embeddings` (N, D).
+
+    Weights of over 1.5 GiB go to a file beside the graph, which names it.
+    """
     if target and target not in TARGETS:
         raise UserError(f"There is no export for {target}. There are: {', '.join(TARGETS)}.")
     for name in "torch.onnx", "onnxscript":
         logging.getLogger(name).setLevel(logging.ERROR)
+    encoder = model.encoder.for_inference()
     # A batch of 1 would be fixed at 1.
-    example = (
-        torch.zeros(2, 3, *encoder.size) if target else torch.zeros(2, *encoder.size, 3).byte()
-    )
+    example = torch.zeros(2, 3, *model.size) if target else torch.zeros(2, *model.size, 3).byte()
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             ForTracker(encoder, target).eval() if target else encoder,
@@ -73,13 +84,18 @@ def write_onnx(
             verbose=False,
         )
     assert program
-    program.model.metadata_props["scnet.model"] = model
+    program.model.metadata_props["scnet.model"] = model.digest()
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    # Weights of over 1.5 GiB go to a file beside the graph, which names it.
+    program.save(path, external_data=False)
+
+
+@contextmanager
+def drafting(path: Path, overwrite: bool) -> Iterator[Path]:
+    """Where to write the graph. It moves to `path` at the end, after any file beside it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(".partial", ".", path.parent) as scratch:
-        program.save(Path(scratch, path.name), external_data=False)
+        yield Path(scratch, path.name)
         drafts = sorted(Path(scratch).iterdir(), key=lambda draft: draft.name == path.name)
         for draft in drafts:
             check_free(path.with_name(draft.name), overwrite)
