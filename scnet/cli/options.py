@@ -32,7 +32,7 @@ def add_model(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=text)
     text = "embed images without their mirror images: half the work"
     parser.add_argument("--no-mirror", dest="mirror", action="store_false", help=text)
-    text = "`auto` is half precision on a GPU and fp32 on a CPU, where bf16 can be twice as fast"
+    text = "`auto` is half precision on a GPU and fp32 on a CPU. Some CPUs are faster in bf16."
     parser.add_argument("--precision", choices=("auto", "bf16", "fp32"), default="auto", help=text)
     add_size(parser)
     add_tracking(parser)
@@ -58,7 +58,7 @@ def add_size(parser: ArgumentParser) -> None:
             raise ArgumentTypeError("each side must be from 16 to 2048")
         return height, width
 
-    text = "of timm:NAME's input (default: 256x128). A ViT gets the nearest that fits its patches."
+    text = "the input size for timm:NAME (default: 256x128), rounded to whole patches for a ViT"
     parser.add_argument("--size", type=size, metavar="HxW", help=text)
 
 
@@ -74,7 +74,7 @@ def add_rerank(parser: ArgumentParser) -> None:
 
 
 def add_overwrite(parser: ArgumentParser) -> None:
-    parser.add_argument("--overwrite", action="store_true", help="replace what is there")
+    parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
 
 
 def add_skip_bad(parser: ArgumentParser) -> None:
@@ -88,7 +88,7 @@ def add_table(parser: ArgumentParser) -> None:
         cut = (pair.partition("=") for pair in text.split(","))
         return {meaning.strip().lower(): title.strip() for meaning, _, title in cut}
 
-    text = "of a CSV manifest (default: UTF-8, or what its byte-order mark says)"
+    text = "the encoding of a CSV manifest (default: UTF-8, or what its byte-order mark says)"
     parser.add_argument("--encoding", metavar="NAME", help=text)
     text = "a manifest's own names for its columns, as in path=photo,identity=who"
     parser.add_argument("--columns", type=pairs, default={}, metavar="NAMES", help=text)
@@ -105,7 +105,7 @@ def add_masks(parser: ArgumentParser) -> None:
         "--mask-scheme",
         choices=("scnet", "atr", "lip", "cihp"),
         type=str.lower,
-        help="the masks' labels (default: told by where they lie)",
+        help="the masks' labels (default: detected from the masks)",
     )
 
 
@@ -133,10 +133,11 @@ def add_config(parser: ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="PRESET_OR_FILE",
-        help=f"later ones override earlier ones, and options all. Presets: {', '.join(presets())}",
+        help="each overrides those before it, and options override them all. "
+        f"Presets: {', '.join(presets())}",
     )
-    for key in flatten(Config()):
-        several = "+" if key == "data.store" else None
+    for key, default in flatten(Config()).items():
+        several = "+" if key == "data.store" or isinstance(default, tuple) else None
         parser.add_argument(f"--{key}", nargs=several, default=SUPPRESS, help=SUPPRESS)
     own_help = parser.format_help
     vars(parser)["format_help"] = lambda: own_help() + config_help()
@@ -161,4 +162,10 @@ def overrides_from(args: Namespace) -> dict[str, Any]:
         own = {key: yaml.safe_load(text) for key, text in given.items() if is_own_code(key)}
     except yaml.YAMLError as error:
         raise UserError(f"An option's value is not valid YAML: {error}") from None
-    return {key: value for key, value in given.items() if key in known} | own
+    lists = {k: as_list(given[k]) for k in given if isinstance(known.get(k), tuple)}
+    return {key: value for key, value in given.items() if key in known} | lists | own
+
+
+def as_list(words: list[str]) -> str:
+    """`raw head`, `raw,head` and `[raw, head]` are all the same list."""
+    return f"[{','.join(word.strip('[,]') for word in words)}]" if any(words) else ""

@@ -17,7 +17,7 @@ def add_parser(parser: ArgumentParser, purpose: str, **settings: Any) -> None:
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("images", metavar="IMAGES", help="a store, a folder or a manifest")
-    text = "the folder for the masks; a store takes them in itself"
+    text = "the folder to write masks to; leave it out for a store, which keeps its own"
     parser.add_argument("out", nargs="?", metavar="OUT", help=text)
     add_parser(parser, "parse with", default=DEFAULT_PARSER)
     options.add_masks(parser)

@@ -12,7 +12,7 @@ def configure(parser: ArgumentParser) -> None:
     text = "a data set's folder, a manifest, or a manifest for each split"
     parser.add_argument("source", nargs="+", metavar="SOURCE", help=text)
     parser.add_argument("store", metavar="STORE", help="the folder to write")
-    text = "a known layout's name, or the import path of your own (default: recognised)"
+    text = "a known layout's name, or the import path of your own (default: detected)"
     parser.add_argument("--layout", help=text)
     options.add_pattern(parser)
     options.add_table(parser)
@@ -22,7 +22,7 @@ def configure(parser: ArgumentParser) -> None:
     options.add_masks(parser)
     add_parser(parser, "make the training images' masks with", nargs="?", const=DEFAULT_PARSER)
     options.add_device(parser)
-    text = "of the identities, for data that has no split (default: %(default)s)"
+    text = "the share of people to test on, where the data has no split (default: %(default)s)"
     parser.add_argument("--test-share", type=float, default=0.25, metavar="X", help=text)
     options.add_skip_bad(parser)
     options.add_overwrite(parser)

@@ -1,4 +1,4 @@
-"""Give a registered model an alias, if it beats the holder on the same validation data."""
+"""Give a registered model an alias, if its validation mAP beats that of the model that has it."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -7,7 +7,9 @@ from scnet.cli.options import add_tracking
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL_URI", help="models:/NAME/VERSION or runs:/ID")
-    parser.add_argument("--alias", default="champion", help="(default: %(default)s)")
+    parser.add_argument(
+        "--alias", default="champion", help="the alias to give (default: %(default)s)"
+    )
     parser.add_argument("--force", action="store_true", help="move the alias whatever the scores")
     add_tracking(parser)
 

@@ -12,7 +12,10 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--out", type=Path, default=Path("report.html"), metavar="FILE.html")
     parser.add_argument(
-        "--data.store", dest="store", metavar="STORE", help="(default: the runs' own)"
+        "--data.store",
+        dest="store",
+        metavar="STORE",
+        help="the store to score on (default: the runs' own)",
     )
     for add in add_show_faces, add_overwrite, add_size, add_tracking, add_device:
         add(parser)

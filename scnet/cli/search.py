@@ -12,7 +12,8 @@ def configure(parser: ArgumentParser) -> None:
     options.add_model(parser)
     parser.add_argument("gallery", type=Path, metavar="GALLERY.parquet", help="from `scnet embed`")
     parser.add_argument("queries", nargs="+", metavar="QUERY", help="images, or folders of them")
-    parser.add_argument("--top", type=int, default=10, metavar="K", help="(default: %(default)s)")
+    text = "matches for each query (default: %(default)s)"
+    parser.add_argument("--top", type=int, default=10, metavar="K", help=text)
     text = "name each identity once, by its best image"
     parser.add_argument("--by-person", action="store_true", help=text)
     text = "drop matches below this score, which `scnet calibrate` finds"

@@ -7,7 +7,7 @@ from scnet.cli import options
 
 def configure(parser: ArgumentParser) -> None:
     options.add_model(parser)
-    text = "(default: %(default)s). There is no login, so put a proxy in front of any other."
+    text = "where to listen (default: %(default)s). There is no login: for others, use a proxy."
     parser.add_argument("--host", default="127.0.0.1", help=text)
     parser.add_argument("--port", type=int, default=8080, help="(default: %(default)s)")
     text = "larger requests are refused unread (default: %(default)s)"

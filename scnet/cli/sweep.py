@@ -1,4 +1,4 @@
-"""Run an ablation or a search on Ray Tune. The same command again goes on where it stopped."""
+"""Run an ablation or a search on Ray Tune. The same command again resumes."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -12,20 +12,25 @@ from scnet.sweep.spec import SWEEPS, load_sweep
 def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s NAME_OR_FILE --out DIR [--seeds N] [train's options]"
     parser.add_argument("sweep", metavar="NAME_OR_FILE", help=", ".join(presets(SWEEPS)))
-    parser.add_argument("--out", required=True, metavar="DIR")
+    parser.add_argument("--out", required=True, metavar="DIR", help="the sweep's folder")
     parser.add_argument(
-        "--seeds", type=int, default=3, metavar="N", help="of each variant (default: 3)"
+        "--seeds", type=int, default=3, metavar="N", help="runs of each variant (default: 3)"
     )
-    parser.add_argument("--trials", type=int, metavar="N", help="of a search (default: the file's)")
+    parser.add_argument(
+        "--trials",
+        type=int,
+        metavar="N",
+        help="trials of a search (default: as the sweep file says)",
+    )
     parser.add_argument("--nproc", type=int, default=1, metavar="N", help="ranks of each trial")
     parser.add_argument(
-        "--cpus", type=int, metavar="N", help="of each rank (default: a fair share)"
+        "--cpus", type=int, metavar="N", help="cores for each rank (default: an equal share)"
     )
     parser.add_argument(
-        "--gpus", type=float, metavar="X", help="of each rank; 0.5 puts two trials on one"
+        "--gpus", type=float, metavar="X", help="GPUs for each rank; 0.5 puts two trials on one"
     )
     parser.add_argument(
-        "--address", help="of a Ray cluster, or `auto` (default: start a local Ray)"
+        "--address", help="a Ray cluster's address, or `auto` (default: start a local Ray)"
     )
     add_config(parser)
 

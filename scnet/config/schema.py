@@ -43,7 +43,7 @@ class BatchConfig:
     identities: bounds.People = 4
     """Identities in a batch."""
     instances: bounds.Instances = 8
-    """Images of each."""
+    """Images of each identity in a batch."""
     fit: bool = False
     """Change that shape, at the same size, where the data has too few people or images of each."""
 

@@ -4,7 +4,9 @@ import sys
 
 import pytest
 
-from scnet.cli import COMMANDS
+from scnet.cli import COMMANDS, build_parser
+from scnet.cli.options import overrides_from
+from scnet.config import load_config
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -54,6 +56,15 @@ def test_training_needs_few_libraries_when_it_is_not_tracked(tiny_file, tmp_path
 def test_options_override_configs_wherever_they_stand(scnet, tiny_file, tmp_path):
     result = scnet("train", "--train.epochs", 1, "--config", tiny_file(), "--out", tmp_path / "run")
     assert "step 9/9" in result.err and "cloth_changing" in result.out
+
+
+@pytest.mark.parametrize(
+    "words", [["raw", "head"], ["raw,head"], ["[raw,head]"], ["[raw,", "head]"]]
+)
+def test_a_list_option_may_be_written_in_any_usual_way(words):
+    argv = ["train", "--model.streams", *words, "--optimizer.milestones=[]", "--out=run"]
+    config = load_config(overrides=overrides_from(build_parser(argv).parse_args(argv)))
+    assert (config.model.streams, config.optimizer.milestones) == (("raw", "head"), ())
 
 
 def test_inspect_counts_each_split(scnet, store):
