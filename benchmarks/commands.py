@@ -9,6 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,6 +17,7 @@ from transformers import SegformerConfig, SegformerForSemanticSegmentation, Segf
 
 import scnet
 from benchmarks.measuring import measure, read_scales, seconds
+from benchmarks.serving import post_together, served
 from benchmarks.sets import decode, lay_deepchange
 from scnet.cli.output import print_table
 from scnet.config import load_config
@@ -33,7 +35,8 @@ from scnet.model.saved import load_model
 from scnet.report.page import write_report
 from scnet.sweep.run import run_sweep
 from scnet.sweep.spec import load_sweep
-from scnet.training import train
+from scnet.training import on_ranks, train
+from scnet.training.doctor import examine
 
 QUERIES, GALLERY = "../set/test-set-query", "../set/test-set-gallery"
 PRESETS = "cpu", "demo"
@@ -47,6 +50,11 @@ def inspect() -> None:
     summarise(store)
 
 
+def serve_queries() -> None:
+    with served(Path("run")) as port:
+        post_together(port, list(Path(QUERIES).iterdir()))
+
+
 def jobs(scale: float) -> Iterator[tuple[str, str, Callable[[], object]]]:
     """A title, a command, and the call that does the same."""
     config = load_config(*PRESETS, overrides=SETTINGS)
@@ -55,6 +63,11 @@ def jobs(scale: float) -> Iterator[tuple[str, str, Callable[[], object]]]:
     yield "prepare", "prepare ../set store", lambda: prepare("../set", "store")
     yield "inspect", "inspect store", inspect
     yield "train 10 steps", f"train {OPTIONS} --out=run", lambda: train(config, "run")
+    yield (
+        "doctor, the run's checks",
+        f"doctor {OPTIONS}",
+        lambda: on_ranks(partial(examine, config, True), config, 1),
+    )
     yield "resume", f"train {OPTIONS} --out=run --train.max_steps=20", lambda: train(longer, "run")
     yield (
         "sweep of one such run",
@@ -87,6 +100,13 @@ def jobs(scale: float) -> Iterator[tuple[str, str, Callable[[], object]]]:
         "append with nothing new",
         f"embed run {GALLERY} gallery.parquet --append",
         lambda: scnet.load("run").embed_to_file(GALLERY, "gallery.parquet", append=True),
+    )
+    yield (
+        "search for the queries, by person",
+        f"search run gallery.parquet {QUERIES} --by-person --json",
+        lambda: scnet.load("run").search(
+            "gallery.parquet", Path(QUERIES).iterdir(), by_person=True
+        ),
     )
     yield (
         "forget",
@@ -139,6 +159,8 @@ def time_scale(scale: float) -> dict[str, list[str]]:
                 cost = measure(*words.split()) if as_command else f"{seconds(call):.1f} s"
                 cells[title].append(str(cost))
                 release_memory()
+            if as_command and scale <= 1:
+                cells["serve the queries"] = [f"{seconds(serve_queries):.1f} s", ""]
     return cells
 
 

@@ -27,8 +27,9 @@ RECIPES = {
     "cpu": load_config("cpu"),
     "cpu plus": load_config("cpu", "plus"),
     "vit-cpu": load_config("vit-cpu"),
+    "vit-cpu, raw and head streams": load_config("vit-cpu", {"model.streams": ["raw", "head"]}),
     "vit-cpu, three streams": load_config("vit-cpu", STREAMS),
-    "the same, black_patches 0.25": load_config("vit-cpu", STREAMS, {"model.black_patches": 0.25}),
+    "vit-cpu, few black patches": load_config("vit-cpu", STREAMS, {"model.black_patches": 0.25}),
     "vit": load_config("vit"),
 }
 

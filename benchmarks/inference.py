@@ -1,50 +1,51 @@
 """Embedding from Python, into a file and through the server, beside the usual runtimes.
 
-The rivals run scnet's own ONNX export in fp32, on images that Pillow has decoded on all cores.
-OpenVINO is timed where it is installed.
+The rivals run scnet's own ONNX export, on images that Pillow has decoded on all cores. OpenVINO is
+timed where it is installed. Each contender has a process of its own, and they take turns.
 """
 
-import json
-import subprocess
-import sys
-from base64 import b64encode
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from functools import partial
-from http.client import HTTPConnection
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
-from socket import create_server
 from tempfile import TemporaryDirectory
+from time import sleep
 
 import numpy as np
 import torch
 
 import scnet
-from benchmarks.measuring import apart, seconds
+from benchmarks.measuring import in_turns, new_process, seconds
 from benchmarks.models import untrained
+from benchmarks.serving import CLIENTS, post, post_together, served
 from benchmarks.sets import lay_images
 from scnet.cli.output import print_table
 from scnet.config import load_config
+from scnet.data.figures import draw_figures
+from scnet.data.prepare import prepare
 from scnet.device import device_name, pick_device
 from scnet.runtime.cpu import HAS_BF16
 from scnet.runtime.pictures import pixels_of
 
-BATCH, CLIENTS = 32, 8
+BATCH, ROUNDS = 32, 7
+SETTLE_SECONDS = 0.1
+"""For the last contender's threads to stop spinning."""
 Embed = Callable[[list[Path]], object]
 
 
-def rival(name: str, folder: Path, size: tuple[int, int]) -> Embed:
-    if name == "ONNX Runtime":
+def rival(runtime: str, precision: str, folder: Path, size: tuple[int, int]) -> Embed:
+    file = folder / ("int8.onnx" if precision == "int8" else "model.onnx")
+    if runtime == "ONNX Runtime":
         import onnxruntime
 
-        run = partial(onnxruntime.InferenceSession(folder / "model.onnx").run, None)
+        run = partial(onnxruntime.InferenceSession(file).run, None)
     else:
         import openvino
 
-        hint = {"INFERENCE_PRECISION_HINT": "bf16" if name.endswith("bf16") else "f32"}
-        run = openvino.Core().compile_model(folder / "model.onnx", "CPU", hint)
+        hint = {"INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32"}
+        run = openvino.Core().compile_model(file, "CPU", hint)
     pool = ThreadPoolExecutor(torch.get_num_threads())
 
     def embed(files: list[Path]) -> None:
@@ -55,64 +56,52 @@ def rival(name: str, folder: Path, size: tuple[int, int]) -> Embed:
     return embed
 
 
-def speeds(
-    name: str, folder: Path, size: tuple[int, int], files: list[Path]
-) -> tuple[float, float]:
-    """Images a second, in batches and one at a time."""
-    embed: Embed
-    if name.startswith("embed"):
-        embed = scnet.load(folder, precision="bf16" if name.endswith("bf16") else "auto").embed
-    else:
-        embed = rival(name, folder, size)
-    few = files[: len(files) // 8]
-    singly = seconds(lambda: [embed([file]) for file in few], 3)
-    return len(files) / seconds(lambda: embed(files), 3), len(few) / singly
+@cache
+def contender(name: str, folder: Path, size: tuple[int, int]) -> Embed:
+    runtime, _, precision = name.partition(", ")
+    if not runtime.startswith("embed"):
+        return rival(runtime, precision, folder, size)
+    model = scnet.load(folder, precision="bf16" if precision else "auto")
+    if runtime == "embed":
+        return model.embed
+    return lambda files: model.embed_to_file(files[0].parent, folder / "out", overwrite=True)
 
 
-@contextmanager
-def served(folder: Path) -> Iterator[int]:
-    """The port of `scnet serve`, once it answers."""
-    with create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [sys.executable, "-m", "scnet", "serve", str(folder), f"--port={port}"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as server:
-        assert server.stderr and server.stderr.readline()
-        try:
-            yield port
-        finally:
-            server.terminate()
+def time_calls(name: str, folder: Path, size: tuple[int, int], calls: list[list[Path]]) -> float:
+    embed = contender(name, folder, size)
+    sleep(SETTLE_SECONDS)
+    return seconds(lambda: [embed(files) for files in calls])
 
 
-def post(port: int, files: list[Path]) -> None:
-    with closing(HTTPConnection("127.0.0.1", port)) as connection:
-        for file in files:
-            body = json.dumps(
-                {"dataframe_records": [{"image": b64encode(file.read_bytes()).decode()}]}
-            )
-            connection.request(
-                "POST", "/invocations", body.encode(), {"Content-Type": "application/json"}
-            )
-            assert json.load(connection.getresponse())["predictions"]
+def in_process(process: Executor, *arguments: object) -> Callable[[], float]:
+    return lambda: process.submit(time_calls, *arguments).result()  # type: ignore[arg-type]
 
 
 def time_preset(preset: str, count: int, folder: Path) -> None:
     config, files = load_config(preset), lay_images(folder / "images", count)
     untrained(config).save(folder / "model.safetensors")
     (model := scnet.load(folder)).export(folder / "model.onnx")
-    names = ["embed", "ONNX Runtime", *["OpenVINO"] * bool(find_spec("openvino"))]
-    names += [f"{name}, bf16" for name in names if HAS_BF16 and name != "ONNX Runtime"]
-    found = {name: apart(partial(speeds, name, folder, config.size, files)) for name in names}
-    to_file = partial(
-        model.embed_to_file, folder / "images", folder / "all.parquet", overwrite=True
-    )
-    rows = [[name, *(f"{speed:,.1f}" for speed in pair)] for name, pair in found.items()]
-    rows.append(["embed_to_file", f"{count / seconds(to_file, 3):,.1f}", ""])
-    with served(folder) as port, ThreadPoolExecutor(CLIENTS) as clients:
-        shares, few = [files[n::CLIENTS] for n in range(CLIENTS)], files[: count // 8]
-        together = seconds(lambda: list(clients.map(partial(post, port), shares)), 3)
-        alone = seconds(lambda: post(port, few), 3)
-    rows.append(
-        [f"served, {CLIENTS} clients and 1", f"{count / together:,.1f}", f"{len(few) / alone:,.1f}"]
+    store = prepare(draw_figures(folder / "figures", 2, 2), folder / "store")
+    model.export_int8(folder / "int8.onnx", store.path)
+
+    rivals = ["ONNX Runtime", *["OpenVINO"] * bool(find_spec("openvino"))]
+    names = ["embed", *rivals, *(f"{name}, bf16" for name in ("embed", *rivals[1:]) if HAS_BF16)]
+    names += ["ONNX Runtime, int8", "embed_to_file"]
+    few, server = files[: count // 8], f"served, {CLIENTS} clients and 1"
+    with ExitStack() as stack:
+        port, batches, singles = stack.enter_context(served(folder)), {}, {}
+        for name in names:
+            clock = partial(
+                in_process, stack.enter_context(new_process()), name, folder, config.size
+            )
+            batches[name], singles[name] = clock([files]), clock([[file] for file in few])
+        del singles["embed_to_file"]
+        batches[server] = partial(seconds, partial(post_together, port, files))
+        singles[server] = partial(seconds, partial(post, port, few))
+        together, alone = in_turns(batches, ROUNDS), in_turns(singles, ROUNDS)
+    rows = (
+        [name, f"{count / time:,.1f}", f"{len(few) / alone[name]:,.1f}" if name in alone else ""]
+        for name, time in together.items()
     )
     title = f"{config.model.backbone}, {config.data.height}x{config.data.width}: images/s"
     print_table([title, "in batches", "one at a time"], rows)
@@ -120,7 +109,7 @@ def time_preset(preset: str, count: int, folder: Path) -> None:
 
 def main() -> None:
     print(device_name(device := pick_device()))
-    for preset, count in {"cpu": 512, "vit-cpu": 96, "ltcc": 32}.items():
+    for preset, count in {"cpu": 384, "vit-cpu": 64, "ltcc": 16}.items():
         with TemporaryDirectory() as scratch:
             time_preset(preset, count * (64 if device.type == "cuda" else 1), Path(scratch))
 

@@ -6,7 +6,7 @@ import sys
 import time
 import timeit
 from argparse import ArgumentParser
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from statistics import median
@@ -31,10 +31,20 @@ def seconds(call: Callable[[], object], repeats: int = 1) -> float:
     return median(timeit.repeat(call, number=1, repeat=repeats + (repeats > 1))[-repeats:])
 
 
+def in_turns(clocks: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    """Each one's median seconds, after a round to warm up. A busy machine slows them all alike."""
+    found = [{name: clock() for name, clock in clocks.items()} for _ in range(1 + rounds)]
+    return {name: median(each[name] for each in found[1:]) for name in clocks}
+
+
+def new_process() -> ProcessPoolExecutor:
+    """It inherits no settings, caches or memory."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
 def apart(call: Callable[[], Result]) -> Result:
-    """In a new process, which inherits no settings, caches or memory."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(call).result()
+    with new_process() as process:
+        return process.submit(call).result()
 
 
 def measure(*words: object, status: int = 0) -> Cost:

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.measuring import measure, seconds
 from benchmarks.sets import decode, figures
+from scnet.data.prepare import prepare
 from scnet.data.prepare.video import evenly_spaced
 
 PARTS = {"train": (0, 104, 6338), "test": (200, 54, 1754)}
@@ -58,8 +59,9 @@ def main() -> None:
         os.sync()
         least = seconds(lambda: list_and_decode(root, kept))
         cost = measure("prepare", root, Path(scratch, "store"), f"--frames={KEPT}")
+        call = seconds(lambda: prepare(root, Path(scratch, "again"), frames=KEPT))
     print(f"listing, and decoding {len(kept):,} frames: {least:.1f} s")
-    print(f"scnet prepare: {cost} ({cost.seconds / least:.2f}x)")
+    print(f"scnet prepare: {cost} ({cost.seconds / least:.2f}x); as a call: {call:.1f} s")
 
 
 if __name__ == "__main__":
