@@ -29,7 +29,7 @@ from scnet.device import device_name, pick_device
 from scnet.runtime.cpu import HAS_BF16
 from scnet.runtime.pictures import pixels_of
 
-BATCH, ROUNDS = 32, 7
+BATCH, ROUNDS = 32, 5
 SETTLE_SECONDS = 0.1
 """For the last contender's threads to stop spinning."""
 Embed = Callable[[list[Path]], object]
@@ -87,7 +87,7 @@ def time_preset(preset: str, count: int, folder: Path) -> None:
     rivals = ["ONNX Runtime", *["OpenVINO"] * bool(find_spec("openvino"))]
     names = ["embed", *rivals, *(f"{name}, bf16" for name in ("embed", *rivals[1:]) if HAS_BF16)]
     names += ["ONNX Runtime, int8", "embed_to_file"]
-    few, server = files[: count // 8], f"served, {CLIENTS} clients and 1"
+    few, server = files[: count // 6], f"served, {CLIENTS} clients and 1"
     with ExitStack() as stack:
         port, batches, singles = stack.enter_context(served(folder)), {}, {}
         for name in names:
@@ -109,7 +109,7 @@ def time_preset(preset: str, count: int, folder: Path) -> None:
 
 def main() -> None:
     print(device_name(device := pick_device()))
-    for preset, count in {"cpu": 384, "vit-cpu": 64, "ltcc": 16}.items():
+    for preset, count in {"cpu": 288, "vit-cpu": 56, "ltcc": 12}.items():
         with TemporaryDirectory() as scratch:
             time_preset(preset, count * (64 if device.type == "cuda" else 1), Path(scratch))
 

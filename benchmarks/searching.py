@@ -3,6 +3,7 @@
 from collections import deque
 from functools import partial
 from pathlib import Path
+from statistics import median_low
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -36,7 +37,7 @@ def time_search(folder: Path, query: Path, count: int) -> list[str]:
         f"{count:,} x {model.encoder.length}",
         f"{seconds(lambda: read_through(gallery), 3):.2f} s",
         f"{seconds(lambda: model.search(gallery, [query]), 3):.2f} s",
-        str(measure("search", folder, gallery, query)),
+        str(median_low(measure("search", folder, gallery, query) for _ in range(5))),
     ]
 
 

@@ -94,7 +94,8 @@ class Part:
     def labels(self, names: Iterable[str] = LABELS.names) -> pa.Table:
         schema = pa.schema(LABELS.field(name) for name in names)
         found = self.file.read([n for n in schema.names if n in self.file.schema_arrow.names])
-        return pa.concat_tables([schema.empty_table(), found], promote_options="default")
+        empty = pa.Table.from_batches([], schema)  # `empty_table` would import pandas
+        return pa.concat_tables([empty, found], promote_options="default")
 
     def vectors(self, group: int) -> np.ndarray:
         file = pq.ParquetFile(self.source, metadata=self.file.metadata)  # one for each thread

@@ -91,7 +91,9 @@ def search(
 
 
 def as_matches(labels: pa.Table, scores: Tensor, rows: Tensor) -> list[list[Match]]:
-    found = iter(labels.take(rows.flatten().cpu().numpy()).to_pylist())
+    numbers = pa.py_buffer(rows.flatten().cpu().numpy())  # `pa.array` would import pandas
+    taken = labels.take(pa.Array.from_buffers(pa.int64(), rows.numel(), [None, numbers]))
+    found = iter(taken.to_pylist())
 
     def match(score: float) -> Match:
         row = next(found)

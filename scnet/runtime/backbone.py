@@ -70,9 +70,11 @@ def folded(backbone: nn.Module) -> nn.Module:
     """A copy for inference, with a ResNet's BatchNorms each folded into a convolution.
 
     Folding takes modules to run in the order in which they are declared. If the folded copy gives
-    another map than the backbone does, the copy is left unfolded.
+    another map than the backbone does, the copy is left unfolded. Weights that folding leaves as
+    they are share their memory with the backbone's.
     """
-    plain = deepcopy(backbone).eval().requires_grad_(False)
+    frozen = {id(weight): nn.Parameter(weight.data, False) for weight in backbone.parameters()}
+    plain = deepcopy(backbone, frozen).eval()
     if not isinstance(plain, timm.models.ResNet):
         return plain
     fused = deepcopy(plain, {id(weight): weight for weight in plain.parameters()})

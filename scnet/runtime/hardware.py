@@ -40,5 +40,5 @@ def fit_in_memory(most: int, bytes_each: int, device: torch.device) -> int:
 def batch_length(size: tuple[int, int], device: torch.device) -> int:
     """Enough images to keep a GPU busy, or few enough for a CPU's caches."""
     pixels = size[0] * size[1]
-    most = min(10_000_000 // pixels, 256) if device.type == "cuda" else min(300_000 // pixels, 64)
+    most = min(10_000_000 // pixels, 256) if device.type == "cuda" else min(230_000 // pixels, 64)
     return fit_in_memory(max(1, most), pixels * BYTES_PER_PIXEL, device)

@@ -36,7 +36,7 @@ class PackedLinear(nn.Module):
         self.dtype, self.activation = dtype, ACTIVATIONS[activation]
 
     def forward(self, input: Tensor) -> Tensor:
-        return ONEDNN._linear_pointwise(
+        return ONEDNN._linear_pointwise.default(
             input.to(self.dtype), self.weight, self.bias, *self.activation
         )
 
@@ -74,7 +74,8 @@ class PackedConv(nn.Module):
     def forward(self, input: Tensor, shortcut: Tensor | None = None) -> Tensor:
         """The result overwrites the shortcut."""
         maps = input.permute(0, 2, 3, 1)
-        if self.tiled and maps.shape[:3].numel() >= LEAST_CELLS:
+        # For one image and its mirror, as in a search, packing would cost more than it saves.
+        if self.tiled and len(maps) > 2 and maps.shape[:3].numel() >= LEAST_CELLS:
             maps = through_points(maps, partial(self.mix, maps.shape[1:3]))
             maps = maps if self.bias is None else maps.add_(self.bias)
         elif self.spatial and self.conv.faster_way(input) is interleaved:
@@ -99,7 +100,7 @@ class PackedConv(nn.Module):
         input = input.to(self.dtype, memory_format=torch.channels_last)
         operands, after = (input, weight, self.bias, *geometry), ACTIVATIONS[activation]
         if shortcut is None:
-            return ONEDNN._convolution_pointwise(*operands, *after)
+            return ONEDNN._convolution_pointwise.default(*operands, *after)
         return ONEDNN._convolution_pointwise_.binary(shortcut, *operands, "add", None, *after)
 
     def mix(self, size: torch.Size, points: Tensor) -> Tensor:
@@ -112,5 +113,5 @@ class PackedConv(nn.Module):
         tiles = points.view(1, 1, len(points) // groups, -1).permute(0, 3, 1, 2)
         weight = self.winograd.packed_for(tiles, plain, *POINTWISE, groups)
         operands = tiles, weight, None, *POINTWISE, groups
-        mixed = ONEDNN._convolution_pointwise(*operands, *ACTIVATIONS[None])
+        mixed = ONEDNN._convolution_pointwise.default(*operands, *ACTIVATIONS[None])
         return mixed.permute(0, 2, 3, 1).reshape(len(points), -1)
