@@ -39,6 +39,7 @@ from scnet.training import on_ranks, train
 from scnet.training.doctor import examine
 
 QUERIES, GALLERY = "../set/test-set-query", "../set/test-set-gallery"
+PATTERN = "p{identity}_*"
 PRESETS = "cpu", "demo"
 SETTINGS = {"data.store": "store", "train.score_test": False, "train.max_steps": 10}
 OPTIONS = f"--config {' '.join(PRESETS)} " + " ".join(f"--{k}={v}" for k, v in SETTINGS.items())
@@ -48,6 +49,10 @@ def inspect() -> None:
     store = Store("store")
     store.verify()
     summarise(store)
+
+
+def embed(images: str, append: bool) -> None:
+    scnet.load("run").embed_to_file(images, "gallery.parquet", append=append, pattern=PATTERN)
 
 
 def serve_queries() -> None:
@@ -86,21 +91,13 @@ def jobs(scale: float) -> Iterator[tuple[str, str, Callable[[], object]]]:
         "evaluate run store",
         lambda: evaluate(load_model("run"), Stores(["store"]), pick_device()),
     )
-    yield (
-        "embed the gallery",
-        f"embed run {GALLERY} gallery.parquet",
-        lambda: scnet.load("run").embed_to_file(GALLERY, "gallery.parquet"),
-    )
-    yield (
-        "append the queries",
-        f"embed run {QUERIES} gallery.parquet --append",
-        lambda: scnet.load("run").embed_to_file(QUERIES, "gallery.parquet", append=True),
-    )
-    yield (
-        "append with nothing new",
-        f"embed run {GALLERY} gallery.parquet --append",
-        lambda: scnet.load("run").embed_to_file(GALLERY, "gallery.parquet", append=True),
-    )
+    for title, images, append in (
+        ("embed the gallery", GALLERY, False),
+        ("append the queries", QUERIES, True),
+        ("append with nothing new", GALLERY, True),
+    ):
+        words = f"embed run {images} gallery.parquet --pattern={PATTERN}" + " --append" * append
+        yield title, words, partial(embed, images, append)
     yield (
         "search for the queries, by person",
         f"search run gallery.parquet {QUERIES} --by-person --json",
@@ -115,8 +112,8 @@ def jobs(scale: float) -> Iterator[tuple[str, str, Callable[[], object]]]:
     )
     yield (
         "prepare, finding near-copies",
-        f"prepare {QUERIES} people --pattern=p{{identity}}_* --test-share=0",
-        lambda: prepare(QUERIES, "people", pattern="p{identity}_*", test_share=0),
+        f"prepare {QUERIES} people --pattern={PATTERN} --test-share=0",
+        lambda: prepare(QUERIES, "people", pattern=PATTERN, test_share=0),
     )
     yield (
         "calibrate on those",
@@ -146,13 +143,13 @@ def only_decode() -> None:
         deque(pool.map(decode, Path("set").glob("*/*"), chunksize=512), 0)
 
 
-def time_scale(scale: float) -> dict[str, list[str]]:
-    """For each title, the cost of the command and of the call."""
+def time_scale(scale: float, ways: tuple[bool, ...] = (True, False)) -> dict[str, list[str]]:
+    """For each title, the cost of the command and of the call. A way is true for the command."""
     lay_deepchange(Path("set"), scale)
     lay_parser("parser")
     os.sync()
     cells = defaultdict(list, {"only decoding": ["", f"{seconds(only_decode):.1f} s"]})
-    for as_command in True, False:
+    for as_command in ways:
         with TemporaryDirectory(dir=".") as scratch, chdir(scratch):
             Path("one.yaml").write_text("variants: {plain: {}}")
             for title, words, call in jobs(scale):
@@ -170,7 +167,7 @@ def main() -> None:
     mistake = measure("train", "--out=run", "--train.epochs=0", status=2)
     print(f"a mistake in the config: {mistake.seconds:.2f} s")
     with TemporaryDirectory() as scratch, chdir(scratch):
-        time_scale(0.005)  # so that no call is timed with its imports
+        time_scale(0.005, ways=(False,))  # so that no call is timed with its imports
     for scale in scales:
         with TemporaryDirectory() as scratch, chdir(scratch):
             rows = [[title, *cells] for title, cells in time_scale(scale).items()]
