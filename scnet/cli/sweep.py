@@ -46,4 +46,4 @@ def run(args: Namespace) -> None:
     header, *body = cells(rows)
     print_table(header, body)
     if failed := sum(row["failed"] for row in rows):
-        raise ScnetError(f"{failed} trials failed. The same command tries them again.")
+        raise ScnetError(f"{failed} of the trials failed. The same command tries them again.")

@@ -59,7 +59,7 @@ def claim(out: Path, sweep: Sweep) -> Iterator[str]:
 
 def unfinished(trials: list[Trial]) -> dict[int, Trial]:
     left = {number: trial for number, trial in enumerate(trials) if not trial.is_over()}
-    say(f"{len(trials)} trials, {len(trials) - len(left)} finished")
+    say(f"trials: {len(trials)} in all, {len(trials) - len(left)} finished")
     return left
 
 

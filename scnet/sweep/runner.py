@@ -47,7 +47,7 @@ class Runner:
             self.total, self.ranks, self.cpus, float(wanted) if self.gpus is None else self.gpus
         )
         each = f"{shape.ranks} x ({shape.cpus} CPU, {shape.gpus:g} GPU)"
-        say(f"{shape.at_once} trials at a time, each on {each}")
+        say(f"trials run {shape.at_once} at a time, each on {each}")
         return shape
 
     def run(

@@ -137,7 +137,7 @@ def test_a_killed_search_repeats_no_trial_and_tests_its_winner_alone(sweep, tmp_
 def test_one_process_can_run_two_sweeps(sweep, tmp_path):
     twice = "import sys, scnet.cli as c; sys.exit(c.main([*sys.argv[1:], '--seeds=1']) or c.main())"
     (row,) = finish(sweep("variants: {plain: {}}", "--seeds=2", program=("-c", twice)), tmp_path)
-    assert row["seeds"] == "2" and "2 trials, 1 finished" in (tmp_path / "printed").read_text()
+    assert row["seeds"] == "2" and "2 in all, 1 finished" in (tmp_path / "printed").read_text()
 
 
 def test_a_trial_spans_two_workers(sweep, tmp_path):
