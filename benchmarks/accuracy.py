@@ -27,7 +27,7 @@ from scnet.runtime.pooling import PooledHead, plain_neck
 from scnet.training import train
 from scnet.training.run import Run
 
-LENGTHS = 20, 30, 45, 70, 100, 150, 250, 400
+LENGTHS = 20, 30, 45, 70, 100, 125, 150, 200, 250, 400
 
 
 class Result(NamedTuple):
