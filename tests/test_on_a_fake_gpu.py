@@ -29,7 +29,6 @@ def gpu(monkeypatch):
         monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (card.free, 8 << 30))
     monkeypatch.setattr("scnet.data.loading.loader.has_dali", lambda: False)
-    monkeypatch.setattr("scnet.runtime.replay.MOST_IMAGES", 0)  # only a real GPU records graphs
     with card.mode:
         yield card
     assert card.mode.calls_on_gpu

@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from timm.models import ResNet, VisionTransformer
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
@@ -21,7 +20,6 @@ from .hardware import batch_length, inference_dtype, without_overflow
 from .images import BadFileError
 from .pictures import Picture, pixels_of
 from .pooling import Features, PooledHead
-from .replay import Replayer
 
 
 class Normalise(nn.Module):
@@ -47,7 +45,6 @@ class Encoder(nn.Module):
     dtype = torch.float32
     mirror = True
     """Whether each image's mirror image is added in. Without it, embedding is half the work."""
-    replayer: Replayer | None = None
 
     def __init__(
         self, backbone: Any, inputs: Normalise, head: PooledHead | GraphHead, size: tuple[int, int]
@@ -71,14 +68,7 @@ class Encoder(nn.Module):
         tuned.dtype = dtype or inference_dtype(tuned.device)
         if tuned.device.type == "cpu":
             pack_weights(tuned.backbone, tuned.dtype)
-        elif tuned.device.type == "cuda" and tuned.is_recordable():
-            tuned.replayer = Replayer()
         return tuned
-
-    def is_recordable(self) -> bool:
-        """Other backbones and heads may read values on the host, which a CUDA graph cannot do."""
-        plain = isinstance(self.backbone, ResNet | VisionTransformer)
-        return plain and isinstance(self.head, PooledHead) and not self.needs_masks
 
     def features(self, images: Tensor, dtype: torch.dtype) -> Features:
         return run_backbone(self.backbone, self.inputs(images), dtype)
@@ -103,13 +93,7 @@ class Encoder(nn.Module):
     @torch.no_grad()
     def encode(self, images: Tensor, masks: Tensor | None = None) -> Tensor:
         """`forward` in the encoder's precision, or in fp32 where that overflows."""
-
-        def compute(dtype: torch.dtype) -> Tensor:
-            if self.replayer and dtype == self.dtype:
-                return self.replayer(partial(self, dtype=dtype), images)
-            return self(images, masks, dtype)
-
-        return without_overflow(compute, self.dtype)
+        return without_overflow(partial(self, images, masks), self.dtype)
 
     def embed(self, pictures: Iterable[Picture]) -> np.ndarray:
         """(N, D) float32. A picture that cannot be read raises a BadFileError that names it."""

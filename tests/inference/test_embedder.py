@@ -1,6 +1,5 @@
 import json
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnxruntime
@@ -67,17 +66,6 @@ def test_a_folder_a_manifest_and_a_store_embed_as_the_api_does(
 def test_a_gpu_embeds_as_a_cpu_does(finished, model, figures, photos, tmp_path):
     api.load(finished, "cuda").embed_to_file(figures, tmp_path / "g.parquet")
     assert (read(tmp_path / "g.parquet")[1] * model.embed(photos)).sum(1).min() > 0.999
-
-
-@pytest.mark.gpu
-def test_replayed_batches_equal_plain_ones_in_any_order_and_thread(finished, model, photos):
-    on_gpu, groups = api.load(finished, "cuda"), [photos[n : 2 * n] for n in (1, 3, 4, 3, 17, 9, 1)]
-    with torch.inference_mode():
-        on_gpu.embed(groups[0])
-    with ThreadPoolExecutor(3) as threads:
-        found = np.concatenate(list(threads.map(on_gpu.embed, groups)))
-    assert sorted(on_gpu.encoder.replayer.recordings) == [1, 4, 16]
-    assert (found * np.concatenate(list(map(model.embed, groups)))).sum(1).min() > 0.999
 
 
 @pytest.mark.parametrize("bad", [["0000_0_0.jpg"], ["0003_0_1.jpg", "0017_1_2.jpg"]])

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from .attention import use_cpu_attention
-from .conv import CpuConv, use_cpu_convs
+from .conv import use_cpu_convs
 from .features import HAS_BF16
 from .memory import keep_freed_memory, return_freed_memory
 from .products import dot_products
@@ -18,7 +18,6 @@ def pack_weights(backbone: nn.Module, dtype: torch.dtype) -> None:
 
 __all__ = [
     "HAS_BF16",
-    "CpuConv",
     "dot_products",
     "keep_freed_memory",
     "pack_weights",
