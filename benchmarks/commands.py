@@ -7,7 +7,6 @@ runs them over every image is left out.
 import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
 from functools import partial
 from pathlib import Path
@@ -22,6 +21,7 @@ from benchmarks.sets import decode, lay_deepchange
 from scnet.cli.output import print_table
 from scnet.config import load_config
 from scnet.data.prepare import prepare
+from scnet.data.prepare.ingest import worker_pool
 from scnet.data.prepare.parsing import parse
 from scnet.data.prepare.parsing.names import NAMES
 from scnet.data.store import Store
@@ -139,7 +139,7 @@ def lay_parser(folder: str) -> None:
 
 
 def only_decode() -> None:
-    with ProcessPoolExecutor() as pool:
+    with worker_pool() as pool:
         deque(pool.map(decode, Path("set").glob("*/*"), chunksize=512), 0)
 
 

@@ -9,6 +9,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cache, partial
 from importlib.util import find_spec
+from itertools import batched
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import sleep
@@ -32,7 +33,7 @@ from scnet.runtime.pictures import pixels_of
 BATCH, ROUNDS = 32, 5
 SETTLE_SECONDS = 0.1
 """For the last contender's threads to stop spinning."""
-Embed = Callable[[list[Path]], object]
+type Embed = Callable[[list[Path]], object]
 
 
 def rival(runtime: str, precision: str, folder: Path, size: tuple[int, int]) -> Embed:
@@ -49,7 +50,7 @@ def rival(runtime: str, precision: str, folder: Path, size: tuple[int, int]) -> 
     pool = ThreadPoolExecutor(torch.get_num_threads())
 
     def embed(files: list[Path]) -> None:
-        for part in (files[start : start + BATCH] for start in range(0, len(files), BATCH)):
+        for part in batched(files, BATCH):
             images = (pool.map if part[1:] else map)(partial(pixels_of, size=size), part)
             run({"images": np.stack(list(images))})
 

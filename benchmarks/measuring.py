@@ -10,11 +10,9 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from statistics import median
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import psutil
-
-Result = TypeVar("Result")
 
 
 class Cost(NamedTuple):
@@ -42,7 +40,7 @@ def new_process() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
-def apart(call: Callable[[], Result]) -> Result:
+def apart[Result](call: Callable[[], Result]) -> Result:
     with new_process() as process:
         return process.submit(call).result()
 

@@ -21,7 +21,7 @@ from scnet.runtime.cpu import dot_products, keep_freed_memory
 
 QUERIES, GALLERY, PEOPLE, LENGTH = 17_527, 62_956, 521, 2048
 
-Labels = dict[str, np.ndarray]
+type Labels = dict[str, np.ndarray]
 
 
 def draw(count: int, centres: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, Labels]:

@@ -3,13 +3,13 @@
 import os
 from argparse import ArgumentParser
 from collections import deque
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.measuring import measure, seconds
 from benchmarks.sets import decode, figures
 from scnet.data.prepare import prepare
+from scnet.data.prepare.ingest import worker_pool
 from scnet.data.prepare.video import evenly_spaced
 
 PARTS = {"train": (0, 104, 6338), "test": (200, 54, 1754)}
@@ -47,7 +47,7 @@ def lay_mevid(root: Path, frames: int) -> list[Path]:
 
 def list_and_decode(root: Path, kept: list[Path]) -> None:
     deque(os.walk(root), 0)
-    with ProcessPoolExecutor() as pool:
+    with worker_pool() as pool:
         deque(pool.map(decode, kept, chunksize=512), 0)
 
 

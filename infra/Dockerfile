@@ -1,7 +1,7 @@
 # The training image. From the repository's root:
 #   docker build -f infra/Dockerfile -t scnet .
 # torch and DALI bring CUDA's libraries with them; the host supplies the driver.
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim
 
 # torch.compile builds its kernel launchers with a C++ compiler, and KubeRay probes with wget.
 RUN apt-get update \

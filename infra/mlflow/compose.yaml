@@ -37,7 +37,7 @@ services:
   mlflow:
     build:
       dockerfile_inline: |
-        FROM python:3.11-slim-bookworm
+        FROM python:3.14-slim
         RUN pip install --no-cache-dir mlflow==3.19.0 psycopg2-binary boto3
         USER nobody
     restart: unless-stopped

@@ -13,7 +13,12 @@ COMPILER = "torch._dynamo.utils"
 def spare_full_collections() -> None:
     """Each walks all that torch and MLflow have imported: seconds, at the start and at the exit."""
     gc.set_threshold(50_000, 20, 1000)
-    atexit.register(gc.freeze)
+    atexit.register(skip_last_collection)
+
+
+def skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # it would print its uncollected objects as leaks
+        gc.freeze()
 
 
 class Deferred(ModuleType):

@@ -12,9 +12,9 @@ from scnet.data.labels import Label
 
 CAMERA_TINTS = np.array([(1.0, 1.0, 1.0), (0.92, 0.95, 1.0), (1.0, 0.97, 0.9)])
 
-Colour = tuple[int, ...]
-Box = tuple[float, float, float, float]
-Shape = tuple[str, Box, Colour, Label]
+type Colour = tuple[int, ...]
+type Box = tuple[float, float, float, float]
+type Shape = tuple[str, Box, Colour, Label]
 """Boxes are left, top, right, bottom, as shares of the picture, with x = 0 in the middle."""
 
 

@@ -111,7 +111,7 @@ def fingerprint_of(index: pa.Table, protocol: Protocol, more: str = "") -> str:
     return fingerprint.hexdigest()[:32]
 
 
-Chunk = tuple[pa.RecordBatch, pa.RecordBatch]
+type Chunk = tuple[pa.RecordBatch, pa.RecordBatch]
 """The same images in INDEX_SCHEMA and in SHARD_SCHEMA."""
 
 

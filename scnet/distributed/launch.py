@@ -12,7 +12,7 @@ from itertools import chain, repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event, Thread, Timer
-from typing import TypeVar, cast
+from typing import cast
 
 from scnet.distributed.signals import handling
 from scnet.errors import LostRankError, StoppedError, UserError
@@ -24,8 +24,6 @@ LAUNCHERS = (
     ("RANK", "WORLD_SIZE", "LOCAL_RANK"),  # torchrun, deepspeed
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
 )
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,7 @@ def end_with_parent() -> None:
     os._exit(1)
 
 
-def on_local_ranks(count: int, work: Callable[[Placement], Result]) -> Result:
+def on_local_ranks[Result](count: int, work: Callable[[Placement], Result]) -> Result:
     """Calls `work` in `count` new processes that meet over loopback. Returns rank 0's result."""
     if Placement.from_launcher().size > 1:
         raise UserError("A launcher has started the ranks already. Leave `--nproc` out.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -11,8 +11,6 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from scnet.errors import ScnetError, UserError
-
-Value = TypeVar("Value")
 
 
 class AllReduce(torch.autograd.Function):
@@ -63,14 +61,14 @@ class Ranks:
         for tensor in tensors if self.size > 1 else []:
             dist.broadcast(tensor, 0)
 
-    def broadcast_object(self, value: Value) -> Value:
+    def broadcast_object[Value](self, value: Value) -> Value:
         """Rank 0's value."""
         box = [value]
         if self.size > 1:
             dist.broadcast_object_list(box, 0, self.hosts)
         return box[0]
 
-    def all_gather_object(self, value: Value) -> list[Value]:
+    def all_gather_object[Value](self, value: Value) -> list[Value]:
         values = [value] * self.size
         if self.size > 1:
             dist.all_gather_object(values, value, self.hosts)

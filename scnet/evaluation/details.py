@@ -88,7 +88,7 @@ def rank_list(
     row: Tensor, columns: np.ndarray, matches: np.ndarray, paths: list[str]
 ) -> list[dict[str, object]]:
     """One query's best images. Its own `columns` that are no `matches` are ignored."""
-    row[np.setdiff1d(columns, columns[matches])] = -torch.inf
+    row[torch.from_numpy(np.setdiff1d(columns, columns[matches]))] = -torch.inf
     best = row.topk(min(LISTED, int(row.isfinite().sum())))
     return [
         {"path": paths[n], "score": round(score, 6), "match": bool(n in columns)}

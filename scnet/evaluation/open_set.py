@@ -7,6 +7,7 @@ of the gallery, as a stranger. A gallery's size is counted in people.
 from bisect import bisect_left
 from dataclasses import dataclass
 from math import ceil
+from typing import Any
 
 import numpy as np
 import torch
@@ -46,7 +47,7 @@ class OpenSet:
             best = torch.full((len(rows), count), -torch.inf).scatter_reduce_(
                 1, owners, rows, "amax"
             )
-            best[np.arange(len(rows)), wanted[own.queries]] = -torch.inf
+            best[torch.arange(len(rows)), torch.from_numpy(wanted[own.queries])] = -torch.inf
             others = best.topk(min(KEPT, size)).values.numpy()
             found.append(
                 [wanted[own.queries], np.where(own.matches[setting], true, -np.inf).max(1), others]
@@ -109,7 +110,7 @@ class OpenSet:
 
     def histograms(self) -> dict[str, list[float]]:
         edges = np.linspace(-1, 1, 101)
-        counts = {
+        counts: dict[str, Any] = {
             name: np.histogram(scores[np.isfinite(scores)].clip(-1, 1), edges)[0].tolist()
             for name, scores in (("true_matches", self.true), ("strangers", self.others[:, 0]))
         }

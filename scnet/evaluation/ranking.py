@@ -28,9 +28,9 @@ CANDIDATE_CELLS = 24
 BYTES_PER_CELL = 32
 """On a GPU, whose sort also makes indices and scratch copies."""
 
-Similarities = Callable[[slice], Tensor]
+type Similarities = Callable[[slice], Tensor]
 """Gives some queries' rows (B, G), which the caller may overwrite."""
-Scores = dict[str, dict[str, float]]
+type Scores = dict[str, dict[str, float]]
 """{"general": {"rank1": 0.41, ..., "queries": 392, "skipped": 101}, ...}"""
 
 

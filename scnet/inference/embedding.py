@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, islice, tee
+from itertools import batched, chain, tee
 from pathlib import Path
 
 import numpy as np
@@ -104,7 +104,7 @@ def embedded(
 ) -> Iterator[tuple[list[int], np.ndarray]]:
     """Batches of rows, with their embeddings."""
     length = batch_length(encoder.size, encoder.device)
-    ahead, groups = tee(iter(lambda: list(islice(rows, length)), []))
+    ahead, groups = tee(map(list, batched(rows, length)))
     specs = (BatchSpec.plain(np.array(group), encoder.size) for group in ahead)
     # On a CPU, DALI decodes no faster than Pillow, and takes time to start.
     decoder = "torchvision" if encoder.device.type == "cpu" else "auto"

@@ -27,7 +27,7 @@ LABELS = pa.schema(
 """`digest` starts the image's SHA-256, and `stamp` has its file's size and time. Version 1 of the
 format has only the path."""
 
-Rows = tuple[pa.Table, np.ndarray]
+type Rows = tuple[pa.Table, np.ndarray]
 """Labels, and their embeddings (N, D)."""
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from functools import partial
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Any, Self
 
@@ -106,10 +106,9 @@ class Encoder(nn.Module):
                 name = picture if isinstance(picture, str | Path) else f"image {number}"
                 raise BadFileError(f"{name} {error}") from None
 
-        rest, length = enumerate(pictures), batch_length(self.size, self.device)
         vectors = [torch.empty(0, self.length)]
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-            while group := list(islice(rest, length)):
+            for group in batched(enumerate(pictures), batch_length(self.size, self.device)):
                 images = threads.map(read, group) if len(group) > 1 else map(read, group)
                 batch = torch.stack([image.to(self.device) for image in images])
                 vectors.append(self.encode(batch).cpu())

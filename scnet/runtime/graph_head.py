@@ -16,7 +16,7 @@ ARITHMETIC = ("getitem", "add", "sub", "mul", "floordiv")
 """Python's operators that a graph uses on sizes and on tuples."""
 NAMED_VALUES = torch.dtype | torch.memory_format | torch.layout
 
-Step = tuple[str, str, list[Any], dict[str, Any]]
+type Step = tuple[str, str, list[Any], dict[str, Any]]
 """The result's name, the operator's name, its arguments and its keyword arguments."""
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .formats import Format
 
-Tensors = dict[str, Tensor]
+type Tensors = dict[str, Tensor]
 
 
 def section(tensors: Tensors, prefix: str) -> Tensors:

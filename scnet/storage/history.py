@@ -10,9 +10,9 @@ from typing import Any
 from scnet.errors import UserError
 from scnet.storage.files import write_text
 
-Recorder = Callable[[int, dict[str, float]], None]
+type Recorder = Callable[[int, dict[str, float]], None]
 """Takes a step and what was measured at it."""
-Watcher = Callable[[int, dict[str, float]], bool]
+type Watcher = Callable[[int, dict[str, float]], bool]
 """Takes the same, and says whether the run should save and stop."""
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from scnet.console import format_table
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 TITLES = {"rank1": "Rank-1", "map": "mAP"}
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"} | {

@@ -7,12 +7,12 @@ from math import gcd
 from pathlib import Path
 
 from scnet.config import Config, flatten, load_config
-from scnet.distributed.launch import Placement, Result, on_local_ranks
+from scnet.distributed.launch import Placement, on_local_ranks
 from scnet.distributed.signals import StopRequest, handling
 from scnet.errors import StoppedError, UserError
 from scnet.storage.history import Watcher
 
-Metrics = dict[str, dict[str, dict[str, float]]]
+type Metrics = dict[str, dict[str, dict[str, float]]]
 """Scores under `test` and `val`, as in metrics.json."""
 
 
@@ -21,7 +21,7 @@ def train(config: Config, out: str | Path, nproc: int = 1) -> Metrics:
     return on_ranks(partial(train_rank, config, Path(out)), config, nproc)
 
 
-def on_ranks(work: Callable[[Placement], Result], config: Config, nproc: int) -> Result:
+def on_ranks[Result](work: Callable[[Placement], Result], config: Config, nproc: int) -> Result:
     if nproc < 1:
         raise UserError(f"`--nproc` is {nproc}, but must be 1 or more.")
     placement = Placement.from_launcher()

@@ -20,7 +20,7 @@ FUSED = ("adam", "adamw")
 VIT_RATE = 5e-5
 """At a CNN's rate, a pretrained ViT forgets what it knew within a few steps."""
 
-Parameters = dict[str, nn.Parameter]
+type Parameters = dict[str, nn.Parameter]
 
 
 def backbone_share(config: Config, backbone: nn.Module) -> float:

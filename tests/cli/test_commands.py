@@ -51,6 +51,7 @@ def test_training_needs_few_libraries_when_it_is_not_tracked(tiny_file, tmp_path
     words = ["-c", code, "train", "--config", tiny_file(), "--out", tmp_path / "run"]
     result = subprocess.run([sys.executable, *words], capture_output=True, text=True)
     assert result.returncode == 0 and "decoded by torchvision" in result.stderr, result.stderr
+    assert "leaked" not in result.stderr
 
 
 def test_options_override_configs_wherever_they_stand(scnet, tiny_file, tmp_path):

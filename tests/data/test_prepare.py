@@ -97,3 +97,12 @@ def test_an_interruption_leaves_no_half_store(lay, tmp_path, number):
             time.sleep(0.002)
         job.send_signal(number)
     assert job.returncode == 130 and list(tmp_path.iterdir()) == [root]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_script_with_no_main_guard_runs_once(figures, tmp_path):
+    (tmp_path / "script.py").write_text(
+        f"from scnet.data.prepare import prepare\nprint('ran')\nprepare({str(figures)!r}, 'store')"
+    )
+    result = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True)
+    assert (result.returncode, result.stdout.count(b"ran\n")) == (0, 1), result.stderr

@@ -13,7 +13,7 @@ from scnet.errors import UserError
 
 ENLARGEMENT = 1.125
 
-Draw = Callable[[np.random.Generator, int], dict[str, np.ndarray]]
+type Draw = Callable[[np.random.Generator, int], dict[str, np.ndarray]]
 """Gives named random values for a number of samples."""
 
 

@@ -19,7 +19,7 @@ from scnet.data.loading.batch import BatchSpec
 from scnet.data.loading.loader import Loader, upload
 from scnet.data.loading.resample import BILINEAR, NEAREST, resample
 
-Decoded = tuple[Tensor, Tensor | None]
+type Decoded = tuple[Tensor, Tensor | None]
 
 
 def decode(loader: Loader, specs: Iterator[BatchSpec]) -> Iterator[Decoded]:

@@ -1,12 +1,15 @@
 """Reading and checking every file of a data set once, on all cores."""
 
+import multiprocessing
 import os
 import signal
+import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import batched
 from pathlib import Path
 
 import pyarrow as pa
@@ -23,7 +26,7 @@ CHUNK_BYTES, CHUNK_IMAGES = 8 << 20, 512
 WAITING_WORKERS = 4
 """Beyond one for each core, which would stand idle while its worker waits for the disk."""
 
-Row = tuple[object, ...]
+type Row = tuple[object, ...]
 
 
 @dataclass
@@ -65,7 +68,7 @@ class Reader:
         entry = printable(record.path), *record[1:-1], *shape, mask is not None, digest, *checks
         return *entry, image, mask, thumbnail(pixels) if compared else None
 
-    def __call__(self, records: list[Record]) -> tuple[list[Row], list[Problem]]:
+    def __call__(self, records: Iterable[Record]) -> tuple[list[Row], list[Problem]]:
         rows, problems = [], []
         for record in records:
             try:
@@ -84,14 +87,19 @@ def chunk_length(root: Path, records: list[Record]) -> int:
     return max(1, min(CHUNK_IMAGES, CHUNK_BYTES // max(sizes)))
 
 
+def worker_pool(workers: int | None = None) -> ProcessPoolExecutor:
+    """Forked where that is safe: other workers would run the caller's script again."""
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
+    # Ctrl-C is this process's to handle.
+    return ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+
+
 def ingest(reader: Reader, records: list[Record], findings: Findings) -> Iterator[Chunk]:
     """The good records, in order. The others are added to the findings."""
     length = chunk_length(Path(reader.root), records)
-    chunks = [records[start : start + length] for start in range(0, len(records), length)]
+    chunks = list(batched(records, length))
     workers = min(pa.cpu_count() + WAITING_WORKERS, len(chunks))
-    # Ctrl-C is this process's to handle.
-    pool = ProcessPoolExecutor(workers, None, signal.signal, (signal.SIGINT, signal.SIG_IGN))
-    with pool, progress("preparing", len(records)) as update:
+    with worker_pool(workers) as pool, progress("preparing", len(records)) as update:
         for rows, bad in map_ahead(pool, reader, chunks, 2 * workers):
             findings.problems.extend(bad)
             update(advance=len(rows) + len(bad))

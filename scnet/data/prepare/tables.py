@@ -21,7 +21,7 @@ SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50
 IMAGE_NAME = re.compile("|".join(map(re.escape, SUFFIXES)), re.IGNORECASE)
 
-Rows = Iterator[tuple[str, list[str]]]
+type Rows = Iterator[tuple[str, list[str]]]
 """Where each row stands, and its cells. The header comes first."""
 
 

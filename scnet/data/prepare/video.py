@@ -2,16 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
 
 from scnet.data.prepare.layouts.records import Found, Problem, Record, Tracklet
 from scnet.data.prepare.walk import natural_order
 from scnet.errors import UserError
 
-Frame = TypeVar("Frame")
 
-
-def evenly_spaced(frames: Sequence[Frame], count: int | None) -> Sequence[Frame]:
+def evenly_spaced[Frame](frames: Sequence[Frame], count: int | None) -> Sequence[Frame]:
     """From the first to the last. One alone is the middle one."""
     if count is None or count >= len(frames):
         return frames

@@ -15,7 +15,7 @@ ENDINGS = (".csv", ".tsv", ".parquet", ".xlsx")
 CONTROL = re.compile(r"[\x00-\x1f\u200b\ufeff]")
 USUAL = TableFormat()
 
-Row = dict[str, str]
+type Row = dict[str, str]
 
 
 def split_in_name(file: Path) -> tuple[str, str] | None:

@@ -55,7 +55,7 @@ class Problem(NamedTuple):
         return printable(f"{self.path}: {self.cause}")
 
 
-Found = Iterator[Record | Problem]
+type Found = Iterator[Record | Problem]
 
 
 class Tracklet(NamedTuple):

@@ -4,9 +4,8 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import batched
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 from PIL import Image
@@ -37,8 +36,6 @@ BATCH = {"cpu": 8, "cuda": 32}
 BYTES_PER_IMAGE = 300 << 20
 """An estimate of the GPU memory that SegFormer-B2 takes at 512x512."""
 
-Key = TypeVar("Key")
-
 
 def is_done(image: Path, mask: Path) -> bool:
     """A mask with no note of its image, such as one corrected by hand, goes by its date."""
@@ -65,7 +62,7 @@ def load_parser(name: str, device: torch.device) -> Parser:
     return (schp if name.lower().endswith(".onnx") else huggingface).load(name, device)
 
 
-def run(
+def run[Key](
     name: str,
     jobs: list[tuple[Key, Path]],
     read: Callable[[Key], bytes],
@@ -96,7 +93,7 @@ def run(
         progress("parsing", len(jobs)) as update,
     ):
         loaded = filter(None, map_ahead(pool, load, jobs, 2 * batch))
-        while group := list(islice(loaded, batch)):
+        for group in batched(loaded, batch):
             inputs, sizes, paths, digests = map(list, zip(*group, strict=True))
             list(pool.map(write_mask, parser.masks(inputs, sizes), paths, digests))
             update(advance=len(group))
