@@ -8,6 +8,8 @@ from types import ModuleType
 from typing import Any
 
 COMPILER = "torch._dynamo.utils"
+UNUSED = {"torch.nn.attention.varlen", "torch.nn.attention.flex_attention"}
+"""Kinds of attention that import the compiler. timm does without them if they are missing."""
 
 
 def spare_full_collections() -> None:
@@ -46,9 +48,13 @@ def import_timm_quickly() -> None:
     disable = torch.compiler.disable
     if isinstance(stand_in, Deferred):
         vars(torch.compiler)["disable"] = lambda function=None, **_: function or (lambda each: each)
+    hidden: dict[str, Any] = dict.fromkeys(UNUSED - sys.modules.keys())
+    sys.modules.update(hidden)
     try:
         import_module("timm")
     finally:
+        for name in hidden:
+            del sys.modules[name]
         vars(torch.compiler)["disable"] = disable
         if isinstance(sys.modules.get(COMPILER), Deferred):
             del sys.modules[COMPILER]

@@ -44,6 +44,14 @@ def test_a_mistake_ends_in_its_cause_and_writes_nothing(
     assert not list(tmp_path.iterdir())
 
 
+def test_embedding_starts_without_torchs_compiler(finished, figures, tmp_path):
+    words = ["embed", finished, figures, tmp_path / "gallery.parquet", "--device=cpu"]
+    command = [sys.executable, "-X", "importtime", "-m", "scnet", *words]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0 and "timm.models" in result.stderr
+    assert "torch._dynamo" not in result.stderr
+
+
 def test_training_needs_few_libraries_when_it_is_not_tracked(tiny_file, tmp_path):
     absent = "mlflow scipy matplotlib deepspeed ray psutil transformers onnx nvidia.dali"
     code = f"import runpy, sys; sys.modules.update(dict.fromkeys({absent.split()}))"
