@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from importlib import import_module
 from types import ModuleType
@@ -19,8 +20,10 @@ def spare_full_collections() -> None:
 
 
 def skip_last_collection() -> None:
-    if "triton" not in sys.modules:  # it would print its uncollected objects as leaks
-        gc.freeze()
+    gc.freeze()
+    if "triton" in sys.modules:  # the last thing that it does is list uncollected objects as leaks
+        sys.stderr.flush()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 class Deferred(ModuleType):
