@@ -9,8 +9,8 @@ from types import ModuleType
 from typing import Any
 
 COMPILER = "torch._dynamo.utils"
-UNUSED = {"torch.nn.attention.varlen", "torch.nn.attention.flex_attention"}
-"""Kinds of attention that import the compiler. timm does without them if they are missing."""
+UNUSED = {"torch.nn.attention.varlen"}
+"""Modules that import the compiler, and that timm does without if they are missing."""
 
 
 def spare_full_collections() -> None:
